@@ -1,0 +1,1 @@
+//! Conjugate block updates and the Gibbs sweep for Tercet.
