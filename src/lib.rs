@@ -4,3 +4,21 @@ pub use tercet_cavi as cavi;
 pub use tercet_gibbs as gibbs;
 pub use tercet_model as model;
 pub use tercet_nuts as nuts;
+
+pub use rand;
+pub use rand_distr;
+
+pub mod diagnostics;
+mod draws;
+pub mod engines;
+mod error;
+mod fit;
+pub mod prelude;
+mod run;
+
+pub use diagnostics::{Summary, Warning};
+pub use draws::Draws;
+pub use engines::{Engine, Sampler};
+pub use error::Error;
+pub use fit::Fit;
+pub use run::Run;

@@ -1,0 +1,19 @@
+//! Estimates from draws, and checks of whether to trust them.
+//!
+//! R-hat and the effective sample sizes follow Vehtari, Gelman, Simpson, Carpenter and Bürkner
+//! (2021), "Rank-normalization, folding, and localization", and agree with ArviZ.
+
+mod column;
+mod estimate;
+mod mixing;
+mod ranks;
+mod summary;
+mod table;
+mod warning;
+
+pub use column::Column;
+pub use estimate::{Estimate, Undefined};
+pub use summary::Summary;
+pub(crate) use table::Table;
+pub(crate) use warning::sampler_warnings;
+pub use warning::{LEAST_BFMI, LEAST_ESS, MOST_RHAT, Warning};

@@ -1,0 +1,72 @@
+//! Estimates for many columns at once.
+
+use rayon::prelude::*;
+
+use super::estimate::{Estimate, Estimator, Undefined};
+use super::ranks::Scores;
+use crate::Draws;
+use crate::engines::Constants;
+
+/// Columns transposed together: two cache lines of each draw.
+const TILE: usize = 16;
+
+/// A view of chains that hold their draws one after another.
+pub(crate) struct Table<'a> {
+    chains: Vec<&'a [f64]>,
+    width: usize,
+    length: usize,
+    scores: Scores,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(chains: Vec<&'a [f64]>, width: usize, length: usize) -> Self {
+        let scores = Scores::new(chains.len() * (length - length % 2));
+        Self { chains, width, length, scores }
+    }
+
+    pub fn of(draws: &'a Draws) -> Self {
+        Self::new(draws.slices(), draws.names().len(), draws.per_chain())
+    }
+
+    /// The estimates of some columns, in parallel.
+    pub fn estimate(&self, columns: &[usize]) -> Vec<Estimate> {
+        let total = self.chains.len() * self.length;
+        // An odd number of cache lines apart, so that the columns do not compete for cache sets.
+        let stride = (total.div_ceil(8) | 1) * 8;
+        let tile_width = columns.len().div_ceil(rayon::current_num_threads()).clamp(1, TILE);
+        let scratch = || (Estimator::default(), Vec::new());
+        let tiles =
+            columns.par_chunks(tile_width).map_init(scratch, |(estimator, tile), columns| {
+                tile.resize(columns.len() * stride, 0.0);
+                let rows = self.chains.iter().flat_map(|chain| chain.chunks_exact(self.width));
+                for (draw, row) in rows.enumerate() {
+                    for (slot, &column) in columns.iter().enumerate() {
+                        tile[slot * stride + draw] = row[column];
+                    }
+                }
+                tile.chunks_exact(stride)
+                    .map(|column| estimator.estimate(&column[..total], self.length, &self.scores))
+                    .collect::<Vec<_>>()
+            });
+        tiles.flatten_iter().collect()
+    }
+
+    /// The estimates of all columns, with those that may be constant marked so.
+    pub fn estimate_all(&self, constants: &Constants) -> Vec<Estimate> {
+        let mut estimates = self.estimate(&(0..self.width).collect::<Vec<_>>());
+        let all_excused = *constants == Constants::WhileChainsMove && self.all_chains_move();
+        for (column, estimate) in estimates.iter_mut().enumerate() {
+            let is_flagged = matches!(constants, Constants::Flagged(flags) if flags[column]);
+            if estimate.undefined == Some(Undefined::Constant) && (is_flagged || all_excused) {
+                estimate.undefined = Some(Undefined::ConstantByConstruction);
+            }
+        }
+        estimates
+    }
+
+    fn all_chains_move(&self) -> bool {
+        self.chains
+            .iter()
+            .all(|chain| chain.chunks_exact(self.width).any(|row| row != &chain[..self.width]))
+    }
+}

@@ -1,0 +1,11 @@
+//! The contract between [`Run`](crate::Run) and an inference engine, and the built-in engines.
+//!
+//! An [`Engine`] warms up and hands over [`Sampler`]s. The run then asks them for draws, in
+//! rounds and in parallel, until it has enough.
+
+mod contract;
+mod trace;
+
+pub(crate) use contract::catch_panic;
+pub use contract::{Constants, Engine, Sampler, Setup, Start, in_chains};
+pub use trace::{HAMILTONIAN_STATISTICS, Totals, Trace};

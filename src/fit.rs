@@ -1,0 +1,127 @@
+//! The result of a run.
+
+use std::any::Any;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crate::diagnostics::{Column, Estimate, Table, sampler_warnings};
+use crate::engines::{Constants, Totals};
+use crate::run::in_pool;
+use crate::{Draws, Error, Summary, Warning};
+
+/// The draws of a run, and whether to trust them.
+#[derive(Debug)]
+pub struct Fit {
+    pub(crate) draws: Draws,
+    pub(crate) statistics: Draws,
+    pub(crate) totals: Vec<Totals>,
+    pub(crate) seed: u64,
+    pub(crate) thin: usize,
+    pub(crate) threads: Option<usize>,
+    pub(crate) warmup_gradients: u64,
+    pub(crate) constants: Constants,
+    pub(crate) tuning: Option<Box<dyn Any + Send + Sync>>,
+    pub(crate) run_warnings: Vec<Warning>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) checking_time: Duration,
+    pub(crate) summary: OnceLock<Summary>,
+}
+
+impl Fit {
+    /// The kept draws.
+    pub fn draws(&self) -> &Draws {
+        &self.draws
+    }
+
+    /// All draws of one value, chain after chain.
+    pub fn column(&self, name: &str) -> Result<Column, Error> {
+        self.draws.column(name)
+    }
+
+    /// The engine's statistics for each kept draw, such as
+    /// [`HAMILTONIAN_STATISTICS`](crate::engines::HAMILTONIAN_STATISTICS).
+    pub fn statistics(&self) -> &Draws {
+        &self.statistics
+    }
+
+    /// Estimates and diagnostics for every value, and the verdict. Computed once.
+    pub fn summary(&self) -> &Summary {
+        if let Some(summary) = self.summary.get() {
+            return summary;
+        }
+        // Computed outside the lock: a thread that waits in rayon may steal a job that asks again.
+        let estimate = || Table::of(&self.draws).estimate_all(&self.constants);
+        let summary =
+            self.summarise(in_pool(self.threads, estimate).unwrap_or_else(|_| estimate()));
+        self.summary.get_or_init(|| summary)
+    }
+
+    pub(crate) fn summarise(&self, estimates: Vec<Estimate>) -> Summary {
+        let mut summary = Summary::new(&self.draws, estimates);
+        summary.warnings.extend(sampler_warnings(&self.statistics, &self.totals));
+        summary.warnings.extend_from_slice(&self.run_warnings);
+        summary.notes.clone_from(&self.notes);
+        summary
+    }
+
+    /// Whether every check passed.
+    pub fn is_reliable(&self) -> bool {
+        self.summary().is_reliable()
+    }
+
+    /// The checks that failed; each prints what to do about it.
+    pub fn warnings(&self) -> &[Warning] {
+        self.summary().warnings()
+    }
+
+    /// Things to know about the run that do not make it unreliable.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Writes the draws; see [`Draws::write_csv`].
+    pub fn write_csv(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.draws.write_csv(path)
+    }
+
+    /// The seed that repeats this run.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// The transitions made for each kept draw.
+    pub fn thin(&self) -> usize {
+        self.thin
+    }
+
+    /// Each chain's work after warm-up.
+    pub fn totals(&self) -> &[Totals] {
+        &self.totals
+    }
+
+    /// The gradients evaluated after warm-up, over all chains.
+    pub fn gradients(&self) -> u64 {
+        self.totals.iter().map(|totals| totals.gradients).sum()
+    }
+
+    /// The gradients evaluated in warm-up, over all chains.
+    pub fn warmup_gradients(&self) -> u64 {
+        self.warmup_gradients
+    }
+
+    /// The transitions that diverged after warm-up, kept or not.
+    pub fn divergences(&self) -> u64 {
+        self.totals.iter().map(|totals| totals.divergences).sum()
+    }
+
+    /// The time the run spent deciding whether to stop, which includes making the summary.
+    pub fn checking_time(&self) -> Duration {
+        self.checking_time
+    }
+
+    /// What the engine's warm-up settled on, if it left a record of type `T`.
+    pub fn tuning<T: Any>(&self) -> Option<&T> {
+        self.tuning.as_ref()?.downcast_ref()
+    }
+}

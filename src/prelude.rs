@@ -1,0 +1,6 @@
+//! The names most programs need: `use tercet::prelude::*`.
+
+pub use crate::engines::{Engine, Sampler, Setup, Start, Trace};
+pub use crate::model::random::Stream;
+pub use crate::model::{DensityError, LogDensity, Target, density_fn};
+pub use crate::{Draws, Error, Fit, Run, Summary, Warning};
