@@ -1,1 +1,3 @@
 //! Mean-field variational inference and optimisation for Tercet.
+
+pub mod lbfgs;

@@ -69,6 +69,39 @@ pub trait LogDensity {
     ) -> Result<(), DensityError> {
         lane_by_lane(positions, values, |_, position, values| self.constrain(position, values))
     }
+
+    /// Roughly how many nanoseconds one gradient takes, as a share of its batch if the density has
+    /// lanes. NUTS weighs a richer metric against it. It must not come from a clock, or draws
+    /// would differ between runs.
+    fn cost(&self) -> f64 {
+        let unknown = 500.0 + 20.0 * self.dim() as f64;
+        if self.has_lanes() { unknown / LANES as f64 } else { unknown }
+    }
+
+    /// The names of the coordinates, for messages: [`names`](Self::names) if there is one for each.
+    fn coordinate_names(&self) -> Vec<String> {
+        Some(self.names()).filter(|names| names.len() == self.dim()).unwrap_or_default()
+    }
+
+    /// Says which part of the density is not finite at `position`, if it can tell.
+    fn explain(&mut self, _position: &[f64]) -> Option<String> {
+        None
+    }
+
+    /// A copy, with the same reported values, whose coordinates
+    /// [`adapt_coordinates`](Self::adapt_coordinates) may change.
+    fn with_adaptive_coordinates(&self) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
+
+    /// Chooses coordinates that suit the given draws and their gradients, each stored one after
+    /// another, and rewrites the draws in them. Returns whether anything changed.
+    fn adapt_coordinates(&mut self, _positions: &mut [f64], _gradients: &[f64]) -> bool {
+        false
+    }
 }
 
 /// Applies a function of plain slices to each lane in turn.
@@ -77,7 +110,13 @@ fn lane_by_lane(
     outputs: &mut [Lanes],
     mut function: impl FnMut(usize, &[f64], &mut [f64]) -> Result<(), DensityError>,
 ) -> Result<(), DensityError> {
-    let mut buffer = vec![0.0; inputs.len() + outputs.len()];
+    // An allocation would cost a small model more than the work does.
+    let (mut small, mut large) = ([0.0; 128], Vec::new());
+    let length = inputs.len() + outputs.len();
+    let buffer = small.get_mut(..length).unwrap_or_else(|| {
+        large.resize(length, 0.0);
+        &mut large
+    });
     let (input, output) = buffer.split_at_mut(inputs.len());
     for lane in 0..LANES {
         input.iter_mut().zip(inputs).for_each(|(value, lanes)| *value = lanes[lane]);

@@ -29,11 +29,13 @@
 //! function of a `Real` with `#[inline(always)]` and prefer `for` loops to iterator closures.
 //! Without that it is right but slow.
 
+mod matrix;
 mod real;
 mod wide;
 
 use std::ops::{Index, IndexMut};
 
+pub use matrix::{Columns, cells};
 pub use real::{Mask, Real};
 pub use wide::{Kernel, Level, Wide};
 

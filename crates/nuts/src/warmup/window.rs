@@ -1,0 +1,155 @@
+//! A stretch of warm-up: what the chains record in it, and what that says about their mixing.
+
+use faer::MatRef;
+use tercet_model::evaluate::Evaluator;
+use tercet_model::{DensityError, LANES, Lanes, LogDensity};
+
+use super::step_size::StepAdapter;
+use crate::driver::Observer;
+use crate::layout::Layout;
+use crate::tree::Statistics;
+
+/// Draws and their gradients, stored one after another: every chain's first, then every second...
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Draws {
+    pub dim: usize,
+    pub chains: usize,
+    pub positions: Vec<f64>,
+    pub gradients: Vec<f64>,
+}
+
+impl Draws {
+    pub fn count(&self) -> usize {
+        self.positions.len() / self.dim.max(1)
+    }
+
+    /// Each chain's last position.
+    pub fn last(&self) -> &[f64] {
+        &self.positions[self.positions.len() - self.chains * self.dim..]
+    }
+
+    /// `values` with a column for each draw.
+    pub fn matrix<'a>(&self, values: &'a [f64]) -> MatRef<'a, f64> {
+        MatRef::from_column_major_slice(values, self.dim, self.count())
+    }
+
+    /// Appends the batches' records, which hold the same number of draws for each chain.
+    pub fn extend(&mut self, records: &[Record]) {
+        for row in 0..records[0].log_densities.len() / records[0].layout.chains {
+            for record in records {
+                let size = record.layout.chains * self.dim;
+                self.positions.extend_from_slice(&record.positions[row * size..][..size]);
+                self.gradients.extend_from_slice(&record.gradients[row * size..][..size]);
+            }
+        }
+    }
+
+    /// Forgets all but the last `count` draws.
+    pub fn keep_last(&mut self, count: usize) {
+        let dropped = self.count().saturating_sub(count) * self.dim;
+        self.positions.drain(..dropped);
+        self.gradients.drain(..dropped);
+    }
+}
+
+/// Recomputes `gradients` after a change of coordinates.
+pub(crate) fn refresh_gradients(
+    density: &mut dyn LogDensity,
+    positions: &[f64],
+    gradients: &mut [f64],
+) -> Result<(), DensityError> {
+    let mut log_densities = vec![0.0; positions.len() / density.dim()];
+    Evaluator::default().evaluate(density, positions, &mut log_densities, gradients)
+}
+
+/// The mean and variance of each of `dim` coordinates.
+pub(crate) fn moments(values: &[f64], dim: usize) -> (Vec<f64>, Vec<f64>) {
+    let share = dim as f64 / values.len() as f64;
+    let (mut means, mut variances) = (vec![0.0; dim], vec![0.0; dim]);
+    // Summing about the first draw leaves a constant's variance exactly zero.
+    let first = &values[..dim];
+    for draw in values.chunks_exact(dim) {
+        for ((mean, value), first) in means.iter_mut().zip(draw).zip(first) {
+            *mean += value - first;
+        }
+    }
+    means.iter_mut().zip(first).for_each(|(mean, first)| *mean = first + *mean * share);
+    for draw in values.chunks_exact(dim) {
+        for ((variance, value), mean) in variances.iter_mut().zip(draw).zip(&means) {
+            *variance += (value - mean) * (value - mean) * share;
+        }
+    }
+    (means, variances)
+}
+
+/// The largest lag-one autocorrelation over the coordinates, taken about the mean of all chains,
+/// so that chains which disagree show as slow mixing. Each is first lowered by the most that chance
+/// would raise the largest of `dim`.
+pub(crate) fn worst_autocorrelation(values: &[f64], dim: usize, chains: usize) -> f64 {
+    let later = &values[chains * dim..];
+    let pairs = (later.len() / dim) as f64;
+    let mut jumps = vec![0.0; dim];
+    for (before, after) in values.chunks_exact(dim).zip(later.chunks_exact(dim)) {
+        for ((jump, before), after) in jumps.iter_mut().zip(before).zip(after) {
+            *jump += (after - before) * (after - before);
+        }
+    }
+    let chance = (2.0 * (dim as f64).ln() / pairs).sqrt();
+    let correlations = jumps.iter().zip(moments(values, dim).1).map(|(jump, variance)| {
+        let correlation = (1.0 - 0.5 * jump / (pairs * variance)).clamp(-0.99, 0.9999);
+        if correlation.is_nan() { 0.9999 } else { (correlation.atanh() - chance).tanh() }
+    });
+    correlations.fold(0.0, f64::max)
+}
+
+/// What one batch saw in one window.
+#[derive(Debug)]
+pub(crate) struct Record {
+    layout: Layout,
+    pub adapters: Vec<StepAdapter>,
+    positions: Vec<f64>,
+    gradients: Vec<f64>,
+    pub log_densities: Vec<f64>,
+    pub steps: u64,
+    pub divergences: u64,
+}
+
+impl Record {
+    pub fn new(layout: Layout, adapter: StepAdapter, draws: usize) -> Self {
+        Self {
+            layout,
+            adapters: vec![adapter; layout.chains],
+            positions: Vec::with_capacity(draws * layout.chains * layout.dim),
+            gradients: Vec::with_capacity(draws * layout.chains * layout.dim),
+            log_densities: Vec::with_capacity(draws * layout.chains),
+            steps: 0,
+            divergences: 0,
+        }
+    }
+}
+
+impl Observer for Record {
+    fn transition(&mut self, chain: usize, statistics: &Statistics, step_size: &mut f64) {
+        self.adapters[chain].update(statistics, step_size);
+        self.steps += u64::from(statistics.steps);
+        self.divergences += u64::from(statistics.is_divergent);
+    }
+
+    fn draw(
+        &mut self,
+        _: &mut dyn LogDensity,
+        positions: &[Lanes],
+        gradients: &[Lanes],
+        statistics: &[Statistics; LANES],
+    ) -> Result<(), DensityError> {
+        let Layout { dim, chains, .. } = self.layout;
+        for (vector, store) in [(positions, &mut self.positions), (gradients, &mut self.gradients)]
+        {
+            let start = store.len();
+            store.resize(start + chains * dim, 0.0);
+            self.layout.unpack(vector, &mut store[start..]);
+        }
+        self.log_densities.extend(statistics[..chains].iter().map(|each| each.log_density));
+        Ok(())
+    }
+}
