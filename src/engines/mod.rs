@@ -4,6 +4,7 @@
 //! rounds and in parallel, until it has enough.
 
 mod contract;
+mod nuts;
 mod trace;
 
 pub(crate) use contract::catch_panic;

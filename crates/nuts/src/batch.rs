@@ -26,12 +26,10 @@ pub struct Draw<'a> {
     stride: usize,
     /// The transition that made the draw.
     pub statistics: &'a Statistics,
-    /// The gradients since the chain's last kept draw, in thinned transitions too.
+    /// The chain's gradients that no earlier draw has reported, in thinned transitions too.
     pub gradients: u64,
     /// The divergences among those transitions.
     pub divergences: u64,
-    /// Those transitions that hit the depth limit.
-    pub truncations: u64,
 }
 
 impl Draw<'_> {
@@ -83,16 +81,15 @@ struct Reporter<'a> {
     width: usize,
     values: Vec<Lanes>,
     receive: &'a mut dyn FnMut(usize, Draw<'_>),
-    /// Gradients, divergences and truncations not yet reported.
-    totals: [[u64; 3]; LANES],
+    /// Gradients and divergences not yet reported.
+    totals: [[u64; 2]; LANES],
 }
 
 impl Observer for Reporter<'_> {
     fn transition(&mut self, chain: usize, statistics: &Statistics, _: &mut f64) {
-        let [gradients, divergences, truncations] = &mut self.totals[chain];
+        let [gradients, divergences] = &mut self.totals[chain];
         *gradients += u64::from(statistics.steps);
         *divergences += u64::from(statistics.is_divergent);
-        *truncations += u64::from(statistics.hit_max_depth);
     }
 
     fn draw(
@@ -111,9 +108,9 @@ impl Observer for Reporter<'_> {
         }
         let values = &Lanes::flatten(&self.values)[..self.width * stride];
         for (chain, statistics) in statistics.iter().enumerate().take(self.layout.chains) {
-            let [gradients, divergences, truncations] = std::mem::take(&mut self.totals[chain]);
+            let [gradients, divergences] = std::mem::take(&mut self.totals[chain]);
             let values = values.get(chain..).unwrap_or_default();
-            let draw = Draw { values, stride, statistics, gradients, divergences, truncations };
+            let draw = Draw { values, stride, statistics, gradients, divergences };
             (self.receive)(chain, draw);
         }
         Ok(())
