@@ -1,6 +1,7 @@
 //! What a posterior is: log densities, SIMD lanes, transforms and the model builder.
 
 mod check;
+pub mod conjugate;
 mod density;
 pub mod evaluate;
 pub mod lanes;
