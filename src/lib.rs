@@ -22,3 +22,5 @@ pub use engines::{Engine, Sampler};
 pub use error::Error;
 pub use fit::Fit;
 pub use run::Run;
+#[cfg(feature = "plots")]
+pub mod plot;
