@@ -13,6 +13,8 @@ mod draws;
 pub mod engines;
 mod error;
 mod fit;
+#[cfg(feature = "plots")]
+pub mod plot;
 pub mod prelude;
 mod run;
 
@@ -22,5 +24,3 @@ pub use engines::{Engine, Sampler};
 pub use error::Error;
 pub use fit::Fit;
 pub use run::Run;
-#[cfg(feature = "plots")]
-pub mod plot;

@@ -3,10 +3,14 @@
 //! An [`Engine`] warms up and hands over [`Sampler`]s. The run then asks them for draws, in
 //! rounds and in parallel, until it has enough.
 
+mod cavi;
 mod contract;
 mod nuts;
+mod gibbs;
 mod trace;
 
+pub use cavi::CaviChain;
 pub(crate) use contract::catch_panic;
 pub use contract::{Constants, Engine, Sampler, Setup, Start, in_chains};
+pub use gibbs::GibbsChain;
 pub use trace::{HAMILTONIAN_STATISTICS, Totals, Trace};
