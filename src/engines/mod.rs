@@ -5,8 +5,8 @@
 
 mod cavi;
 mod contract;
-mod nuts;
 mod gibbs;
+mod nuts;
 mod trace;
 
 pub use cavi::CaviChain;

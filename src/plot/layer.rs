@@ -46,6 +46,7 @@ enum Kind {
     Band,
     /// A polygon that stands on zero.
     Histogram,
+    Outline,
     /// Runs of three points: lower end, estimate and upper end.
     Intervals,
     /// One point, whose other coordinate is NaN.
@@ -100,18 +101,24 @@ impl Layer {
 
     /// A histogram of the finite `values`, scaled as a density, for linear axes.
     pub fn histogram(values: &[f64], bins: u16) -> Self {
-        let finite: Vec<f64> = values.iter().copied().filter(|value| value.is_finite()).collect();
-        let low = finite.iter().copied().fold(f64::INFINITY, f64::min);
-        let high = finite.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let finite = || values.iter().copied().filter(|value| value.is_finite());
+        let (low, high) = (finite().fold(f64::NAN, f64::min), finite().fold(f64::NAN, f64::max));
         if low == high {
-            return Self::vertical(low);
+            Self::vertical(low)
+        } else {
+            Self::histogram_between(values, low, high, bins)
         }
+    }
+
+    /// As [`histogram`](Self::histogram), with bins from `low` to `high`. Values outside them count
+    /// towards the total, so the area shown is their share of it.
+    pub fn histogram_between(values: &[f64], low: f64, high: f64, bins: u16) -> Self {
         let bins = usize::from(bins.max(1));
         let width = (high - low) / bins as f64;
+        let total = values.iter().filter(|value| value.is_finite()).count() as f64;
         let mut densities = vec![0.0; bins];
-        for value in &finite {
-            let bin = (((value - low) / width) as usize).min(bins - 1);
-            densities[bin] += 1.0 / (width * finite.len() as f64);
+        for value in values.iter().filter(|value| (low..=high).contains(value)) {
+            densities[(((value - low) / width) as usize).min(bins - 1)] += 1.0 / (width * total);
         }
         let edge = |bin: usize| low + width * bin as f64;
         let tops =
@@ -141,6 +148,12 @@ impl Layer {
         Self { color, ..self }
     }
 
+    /// Draws a histogram or band as its edge alone, so that several can overlap.
+    pub fn outline(self) -> Self {
+        let is_filled = matches!(self.kind, Kind::Band | Kind::Histogram);
+        Self { kind: if is_filled { Kind::Outline } else { self.kind }, ..self }
+    }
+
     /// Dashes the lines.
     pub fn dashed(self) -> Self {
         Self { is_dashed: true, ..self }
@@ -156,7 +169,7 @@ impl Layer {
     }
 
     pub(super) fn extend_y(&self, extent: &mut Extent) {
-        extent.is_grounded |= self.kind == Kind::Histogram;
+        extent.is_grounded |= matches!(self.kind, Kind::Histogram | Kind::Outline);
         self.points.iter().for_each(|point| extent.include(point.1));
     }
 
@@ -202,7 +215,7 @@ impl Layer {
                 canvas.dots(points, color, 8.0, 1.0);
             }
             Kind::Line => canvas.line(points, pen(2.0)),
-            Kind::Vertical | Kind::Horizontal => canvas.line(points, pen(1.4)),
+            Kind::Outline | Kind::Vertical | Kind::Horizontal => canvas.line(points, pen(1.5)),
             Kind::Band => canvas.area(points, color, 0.22),
             Kind::Histogram => {
                 canvas.area(points, color, 0.22);
