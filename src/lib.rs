@@ -17,6 +17,7 @@ mod fit;
 pub mod plot;
 pub mod prelude;
 mod run;
+pub mod validate;
 
 pub use diagnostics::{Summary, Warning};
 pub use draws::Draws;

@@ -26,7 +26,7 @@ pub(super) fn sum_pairs(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> 
 }
 
 /// The mean, taken about the first value so that equal values give it back exactly.
-pub(super) fn mean(values: &[f64]) -> f64 {
+pub(crate) fn mean(values: &[f64]) -> f64 {
     let origin = values[0];
     origin + sum_pairs(values, values, |value, _| value - origin) / values.len() as f64
 }

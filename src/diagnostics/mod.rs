@@ -6,6 +6,7 @@
 mod column;
 mod estimate;
 mod mixing;
+mod psis;
 mod ranks;
 mod summary;
 mod table;
@@ -13,7 +14,11 @@ mod warning;
 
 pub use column::Column;
 pub use estimate::{Estimate, Undefined};
+pub(crate) use mixing::mean;
+pub use psis::Psis;
+pub(crate) use ranks::Scores;
 pub use summary::Summary;
+pub(crate) use summary::rounded;
 pub(crate) use table::Table;
 pub(crate) use warning::sampler_warnings;
 pub use warning::{LEAST_BFMI, LEAST_ESS, MOST_RHAT, Warning};

@@ -8,7 +8,7 @@ const DIGIT_BITS: u32 = 11;
 const DIGITS: usize = 1 << DIGIT_BITS;
 
 /// The normal score of every whole and half rank among a fixed number of values.
-pub(super) struct Scores(Vec<f64>);
+pub(crate) struct Scores(pub Vec<f64>);
 
 impl Scores {
     pub fn new(count: usize) -> Self {
@@ -23,7 +23,7 @@ impl Scores {
 
     /// Gives each value of a sorted column its score, at its place in the chains. Ties share the
     /// score of their average rank.
-    pub fn assign(&self, sorted: &Sorted, scores: &mut [f64]) {
+    pub(super) fn assign(&self, sorted: &Sorted, scores: &mut [f64]) {
         let mut first = 0;
         for ties in sorted.values.chunk_by(|a, b| a == b) {
             let score = self.0[2 * first + ties.len() - 1];
@@ -78,10 +78,10 @@ impl Sorted {
         }
     }
 
-    /// Sorts an even number of values by their distance from the median, by merging the halves.
+    /// Sorts the values by their distance from the median, by merging the halves.
     pub fn fold_into(&self, folded: &mut Self) {
-        let (count, half) = (self.values.len(), self.values.len() / 2);
-        let median = 0.5 * (self.values[half - 1] + self.values[half]);
+        let count = self.values.len();
+        let median = 0.5 * (self.values[(count - 1) / 2] + self.values[count / 2]);
         folded.values.resize(count, 0.0);
         folded.places.resize(count, 0);
         // From the ends inwards, where neither side can run out before the last step.

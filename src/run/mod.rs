@@ -30,7 +30,7 @@ pub struct Run<E> {
     draws: Option<usize>,
     warmup: Option<usize>,
     thin: Option<usize>,
-    threads: Option<usize>,
+    pub(crate) threads: Option<usize>,
     budget: Budget,
 }
 
@@ -101,22 +101,18 @@ impl<E> Run<E> {
     where
         E: Engine<T> + Sync,
     {
-        self.sample_seeded(target, self.seed.unwrap_or_else(rand::random))
-    }
-
-    pub(crate) fn sample_seeded<T: Sync + ?Sized>(
-        &self,
-        target: &T,
-        seed: u64,
-    ) -> Result<Fit, Error>
-    where
-        E: Engine<T> + Sync,
-    {
         self.check()?;
+        let seed = self.seed.unwrap_or_else(rand::random);
         let setup = Setup { seed, chains: self.chains, warmup: self.warmup };
         in_pool(self.threads, || {
             catch_panic(|| self.draw(self.engine.start(target, &setup)?, seed))
         })?
+    }
+
+    /// The same settings under another seed, in the pool of whoever calls.
+    pub(crate) fn for_replication(&self, seed: u64) -> Run<&E> {
+        let Self { ref engine, chains, draws, warmup, thin, budget, .. } = *self;
+        Run { engine, seed: Some(seed), chains, draws, warmup, thin, threads: None, budget }
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
