@@ -27,9 +27,13 @@ struct Timed {
     seconds: f64,
 }
 
-fn timed<T: Sync>(name: &'static str, engine: impl Engine<T> + Sync, target: &T) -> Result<Timed> {
+fn timed<T: Sync>(
+    name: &'static str,
+    run: Run<impl Engine<T> + Sync>,
+    target: &T,
+) -> Result<Timed> {
     let clock = Instant::now();
-    let fit = Run::new(engine).seed(1).draws(DRAWS).sample(target)?;
+    let fit = run.draws(DRAWS).sample(target)?;
     Ok(Timed { engine: name, fit, seconds: clock.elapsed().as_secs_f64() })
 }
 
@@ -41,10 +45,11 @@ fn main() -> Result<()> {
     let problem = MultivariateNormal::new(prior, data)?;
     let posterior = problem.posterior().ok_or("the prior is not jointly conjugate")?;
 
+    // Under one seed, Gibbs and CAVI would share their random numbers, and so their errors.
     let runs = [
-        timed("NUTS", Nuts::default(), &density)?,
-        timed("Gibbs", Gibbs::default(), &problem)?,
-        timed("CAVI", Cavi::default(), &problem)?,
+        timed("NUTS", Run::new(Nuts::default()).seed(1), &density)?,
+        timed("Gibbs", Run::new(Gibbs::default()).seed(2), &problem)?,
+        timed("CAVI", Run::new(Cavi::default()).seed(3), &problem)?,
     ];
     let exact = exact_moments(posterior);
     print_tables(&exact, &runs)?;
@@ -122,16 +127,16 @@ fn figure(posterior: &NormalWishart, exact: &[Exact], runs: &[Timed]) -> Result<
             .rows(names)
             .layer(Layer::vertical(exact_value).color(Color::Black))
     };
-    let mut means = rows("Means, with 95% Monte Carlo error", "error, in exact sds", 0.0);
+    let mut means = rows("Means", "error / exact sd, ± 2 MCSE", 0.0);
     let mut sds = rows("Standard deviations", "sd / exact sd", 1.0);
     for (index, run) in runs.iter().enumerate() {
         let (color, shift) = (Color::series(index), 0.24 * (index as f64 - 1.0));
-        let draws = Layer::histogram(&run.fit.column(&mass.name)?, 60);
+        let draws = Layer::histogram_between(&run.fit.column(&mass.name)?, low, high, 35);
         densities = densities.layer(draws.outline().color(color));
         let (mut errors, mut ratios) = (Vec::new(), Vec::new());
         for (row, Exact { name, mean, sd }) in exact.iter().enumerate() {
             let (found, y) = (run.fit.summary().get(name)?, row as f64 + shift);
-            let (error, margin) = ((found.mean - mean) / sd, 1.96 * found.mcse_mean / sd);
+            let (error, margin) = ((found.mean - mean) / sd, 2.0 * found.mcse_mean / sd);
             errors.push((y, error - margin, error, error + margin));
             ratios.push((found.sd / sd, y));
         }
@@ -139,6 +144,7 @@ fn figure(posterior: &NormalWishart, exact: &[Exact], runs: &[Timed]) -> Result<
         sds = sds.layer(Layer::markers(ratios).color(color));
     }
     let densities = densities.x_range(low, high).layer(curve.color(Color::Black).label("exact"));
-    let figure = Figure::new(3, [densities, means.x_range(-0.05, 0.05), sds]).panel_size(340, 420);
+    let figure =
+        Figure::new(3, [densities, means.x_range(-0.045, 0.045), sds]).panel_size(340, 420);
     Ok(figure.title("Chinstrap penguins: three engines against the exact posterior"))
 }

@@ -45,7 +45,7 @@ pub fn run(rng: &mut Stream) -> Result<()> {
         let name = ESTIMATES[estimate].0;
         let mut panel = Panel::new(format!("Rows that the {name} needs"))
             .x_label("dimension G")
-            .y_label("N for an error within 5% of the best")
+            .y_label("N for an MSE within 5% of the best")
             .x_ticks(DIMS.map(|dim| dim as f64))
             .log_x()
             .log_y();

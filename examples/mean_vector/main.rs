@@ -112,9 +112,13 @@ fn error_histograms(setting: &Setting, rng: &mut Stream) -> Result<()> {
             let histogram = Layer::histogram_between(errors, 0.0, limit, 25);
             panel = panel.layer(histogram.outline().color(color).label(name));
         }
-        panels.push(panel);
+        panels.push(panel.x_range(0.0, 0.99 * limit));
     }
-    save(Figure::new(2, panels).title("Errors of four estimates, 2,000 repetitions"), "errors")
+    save(
+        Figure::new(2, panels)
+            .title("Errors of four estimates, 2,000 repetitions (long tails are cut off)"),
+        "errors",
+    )
 }
 
 fn paired_differences(setting: &Setting, rng: &mut Stream) -> Result<()> {
@@ -132,7 +136,7 @@ fn paired_differences(setting: &Setting, rng: &mut Stream) -> Result<()> {
             let worse = 100.0 * excess.iter().filter(|&&excess| excess > 0.0).count() as f64
                 / excess.len() as f64;
             print!("{:>10.4}{worse:>6.1}%", best + mean);
-            let panel = Panel::new(format!("N = {count}: {name} worse in {worse:.0}%"))
+            let panel = Panel::new(format!("N = {count}: {name} ({worse:.0}%)"))
                 .x_label("its error less the posterior mean's")
                 .y_label("density")
                 .layer(Layer::histogram(&excess, 40).color(color))
@@ -143,5 +147,5 @@ fn paired_differences(setting: &Setting, rng: &mut Stream) -> Result<()> {
         println!();
     }
     let figure = Figure::new(3, panels).panel_size(330, 210);
-    save(figure.title("Paired differences in error, 3,000 repetitions"), "differences")
+    save(figure.title("Paired differences in error, with the share of 3,000 repetitions in which each estimate is worse"), "differences")
 }

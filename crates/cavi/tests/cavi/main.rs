@@ -1,0 +1,3 @@
+//! Tests of the variational engines.
+
+mod mean_field;

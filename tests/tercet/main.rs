@@ -1,0 +1,5 @@
+//! Tests across engines.
+
+mod conjugate;
+#[cfg(feature = "plots")]
+mod plot;
