@@ -22,6 +22,7 @@
 mod block;
 mod engine;
 mod error;
+mod jump;
 mod mean;
 mod plan;
 mod precision;
@@ -31,6 +32,7 @@ mod sweep;
 pub use block::{Block, CloneBlock};
 pub use engine::Gibbs;
 pub use error::GibbsError;
+pub use jump::ModeJump;
 pub use mean::{GaussianMean, KnownGaussian};
 pub use plan::Plan;
 pub use precision::{GammaPrecision, WishartPrecision};

@@ -2,10 +2,11 @@
 //!
 //! The precision is drawn first in each, so that a start is set by the mean alone.
 
-use tercet_model::conjugate::{MeanVector, MultivariateNormal, UnivariateNormal};
+use tercet_model::conjugate::{MeanRelation, MeanVector, MultivariateNormal, UnivariateNormal};
 
 use crate::{
-    GammaPrecision, GaussianMean, GibbsError, KnownGaussian, State, Sweep, WishartPrecision,
+    GammaPrecision, GaussianMean, GibbsError, KnownGaussian, ModeJump, State, Sweep,
+    WishartPrecision,
 };
 
 /// Something that Gibbs can sample.
@@ -42,15 +43,21 @@ impl Plan for UnivariateNormal {
     }
 }
 
-/// Two blocks, `precision` and `mu`.
+/// Two blocks, `precision` and `mu`. If independent priors conflict with the data, the first is a
+/// [`ModeJump`].
 impl Plan for MultivariateNormal {
     fn plan(&self) -> Result<Sweep, GibbsError> {
         let (mut state, data, prior) = (State::new(), self.pooled(), self.precision_prior());
         let start = prior.given(data.count() as f64, data.scatter())?.mean();
         let mean = state.add("mu", &[data.dim()], &data.mean())?;
         let precision = state.add("precision", &[data.dim(); 2], start.as_slice())?;
-        Sweep::new(state)
-            .block(WishartPrecision::new(precision, mean, prior, data)?)?
-            .block(GaussianMean::new(mean, precision, self.mean_prior(), data)?)
+        let (sweep, mean_prior) = (Sweep::new(state), self.mean_prior());
+        let sweep = match MeanRelation::new(mean_prior, data)?.conflicting_prior() {
+            Some(mean_prior) => {
+                sweep.block(ModeJump::new(mean, precision, mean_prior, prior, data)?)
+            }
+            None => sweep.block(WishartPrecision::new(precision, mean, prior, data)?),
+        };
+        sweep?.block(GaussianMean::new(mean, precision, mean_prior, data)?)
     }
 }

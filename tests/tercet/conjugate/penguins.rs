@@ -5,7 +5,7 @@ mod density;
 #[path = "../../../examples/compare/penguins.rs"]
 mod measurements;
 
-use tercet::gibbs::{GibbsError, Plan, State, Sweep};
+use tercet::gibbs::{GaussianMean, GibbsError, Plan, State, Sweep, WishartPrecision};
 use tercet::model::conjugate::{Covariance, Gaussian, Moments, MultivariateNormal, Wishart};
 use tercet::prelude::*;
 
@@ -36,12 +36,19 @@ fn three_engines_agree_with_the_exact_posterior_of_real_data() {
 }
 
 #[test]
-fn two_modes_that_gibbs_cannot_cross_make_the_fit_unreliable() {
+fn two_modes_are_mixed_by_the_found_plan_and_reported_without_its_jump() {
     let mean = Gaussian::new([0.0], Covariance::identity(1).unwrap()).unwrap();
     let precision = Wishart::from_rate(1.0, &[[0.01]]).unwrap();
     let data = Moments::from_values(&[[20.9, 21.1]; 20].concat()).unwrap();
     let problem = MultivariateNormal::with_independent_priors(mean, precision, data).unwrap();
-    let fit = Run::new(Gibbs::default()).seed(1).sample(&problem).unwrap();
+    assert!(Run::new(Gibbs::default()).seed(1).sample(&problem).unwrap().is_reliable());
+
+    let (state, data) = (problem.plan().unwrap().state().clone(), problem.pooled());
+    let [mean, precision] = ["mu", "precision"].map(|name| state.variable(name).unwrap());
+    let first = WishartPrecision::new(precision, mean, problem.precision_prior(), data).unwrap();
+    let second = GaussianMean::new(mean, precision, problem.mean_prior(), data).unwrap();
+    let sweep = Sweep::new(state).block(first).unwrap().block(second).unwrap();
+    let fit = Run::new(Gibbs::default()).seed(1).sample(&sweep).unwrap();
     assert!(matches!(fit.warnings()[0], Warning::HighRhat { .. }), "{}", fit.summary());
 }
 

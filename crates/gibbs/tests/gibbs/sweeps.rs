@@ -85,23 +85,39 @@ fn independent_priors(prior_mean: f64, values: &[f64]) -> MultivariateNormal {
     .unwrap()
 }
 
-/// The precision integrates out in closed form, and the mean by the rectangle rule.
-#[test]
-fn two_blocks_match_quadrature_under_independent_priors() {
-    let values = [1.0, 2.5, 3.0, 4.5];
-    let mut sums = [0.0; 5];
-    for mu in (-1000..1000).map(|step| f64::from(step) / 100.0) {
-        let (shape, rate) =
-            (3.5, 1.0 + values.iter().map(|value| (value - mu).powi(2) / 2.0).sum::<f64>());
-        let weight = (-0.5 * (mu - 0.5).powi(2)).exp() * rate.powf(-shape);
+/// The posterior means of `mu`, the precision, `mu²` and their product. The precision integrates
+/// out in closed form, and `mu` by the rectangle rule.
+#[track_caller]
+fn assert_matches_quadrature(plan: &dyn Plan, prior_mean: f64, values: &[f64]) {
+    let (mut sums, shape) = ([0.0; 5], 1.5 + values.len() as f64 / 2.0);
+    for mu in (-500..2000).map(|step| f64::from(step) / 50.0) {
+        let rate = 1.0 + values.iter().map(|value| (value - mu).powi(2) / 2.0).sum::<f64>();
+        let weight = (-0.5 * (mu - prior_mean).powi(2)).exp() * rate.powf(-shape);
         let terms = [1.0, mu, shape / rate, mu * mu, mu * shape / rate];
         sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += weight * term);
     }
-    let mut draw = chain(&independent_priors(0.5, &values));
+    let mut draw = chain(plan);
     assert_means(20_000, &sums.map(|sum| sum / sums[0])[1..], || {
         let state = draw();
         vec![state[0], state[1], state[0] * state[0], state[0] * state[1]]
     });
+}
+
+#[test]
+fn two_blocks_match_quadrature_under_independent_priors() {
+    let values = [1.0, 2.5, 3.0, 4.5];
+    let problem = independent_priors(0.5, &values);
+    assert!(!problem.plan().unwrap().to_string().contains("jump"));
+    assert_matches_quadrature(&problem, 0.5, &values);
+}
+
+/// The mode near the data holds all the mass, then 64% of it, then none.
+#[test]
+fn modes_that_alternate_draws_cannot_cross_get_their_right_weights() {
+    for distance in [16.0, 19.0, 25.0] {
+        let values = [[distance - 0.1, distance + 0.1]; 20].concat();
+        assert_matches_quadrature(&independent_priors(0.0, &values), 0.0, &values);
+    }
 }
 
 fn start(engine: &Gibbs, problem: &impl Plan, chain: usize, rng: &mut Stream) -> f64 {
@@ -210,7 +226,8 @@ fn a_sweep_allocates_nothing() {
     let univariate =
         UnivariateNormal::with_constant_prior(Moments::from_values(&ROWS[0]).unwrap()).unwrap();
     let known = MeanVector::new(prior(), Covariance::new(&NOISE).unwrap(), data()).unwrap();
-    for plan in [known.plan(), univariate.plan(), wide(3), wide(70)] {
+    let conflict = independent_priors(0.0, &[19.9, 20.1]);
+    for plan in [known.plan(), univariate.plan(), wide(3), wide(70), conflict.plan()] {
         let mut rng = rng();
         let mut sweep = Gibbs::default().warm_up(&plan.unwrap(), 0, 1, &mut rng).unwrap();
         let counts =

@@ -58,15 +58,34 @@ impl Gaussian {
 
     /// The squared Mahalanobis distance from the mean to `point`.
     pub fn squared_distance(&self, point: &[f64]) -> f64 {
-        let mut deviation = point.to_vec();
-        add_scaled(&mut deviation, -1.0, &self.mean);
-        self.covariance.whiten(&mut deviation);
-        dot(&deviation, &deviation)
+        self.squared_distance_with(point, &mut point.to_vec())
+    }
+
+    fn squared_distance_with(&self, point: &[f64], deviation: &mut [f64]) -> f64 {
+        deviation.copy_from_slice(point);
+        add_scaled(deviation, -1.0, &self.mean);
+        self.covariance.whiten(deviation);
+        dot(deviation, deviation)
     }
 
     /// The log density at `point`.
     pub fn ln_density(&self, point: &[f64]) -> f64 {
-        0.5 * (self.dim() as f64 - self.squared_distance(point)) - self.entropy()
+        self.ln_density_with(point, &mut point.to_vec())
+    }
+
+    /// [`ln_density`](Self::ln_density) without allocating; `scratch` is as long as `point`.
+    pub fn ln_density_with(&self, point: &[f64], scratch: &mut [f64]) -> f64 {
+        0.5 * (self.dim() as f64 - self.squared_distance_with(point, scratch)) - self.entropy()
+    }
+
+    /// Moves `point` by an affine map that carries this distribution to `other`, and returns the log
+    /// of the map's Jacobian. The map from `other` to this one undoes it.
+    pub fn carry(&self, other: &Self, point: &mut [f64]) -> f64 {
+        add_scaled(point, -1.0, &self.mean);
+        self.covariance.whiten(point);
+        other.covariance.color(point);
+        add_scaled(point, 1.0, &other.mean);
+        0.5 * (other.covariance.ln_det() - self.covariance.ln_det())
     }
 
     /// The mean of this log density under `other`.

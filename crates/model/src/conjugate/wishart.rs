@@ -92,7 +92,7 @@ impl Wishart {
     }
 
     /// The logarithm of the integral of the unnormalised density.
-    pub(super) fn ln_normalizer(&self) -> f64 {
+    pub fn ln_normalizer(&self) -> f64 {
         let dim = self.dim() as f64;
         let ln_multivariate_gamma =
             0.25 * dim * (dim - 1.0) * PI.ln() + self.shapes().map(libm::lgamma).sum::<f64>();
