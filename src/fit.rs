@@ -3,12 +3,11 @@
 use std::any::Any;
 use std::path::Path;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use crate::diagnostics::{Column, Estimate, Table, sampler_warnings};
 use crate::engines::{Constants, Totals};
 use crate::run::in_pool;
-use crate::{Draws, Error, Summary, Warning};
+use crate::{CheckTimes, Draws, Error, Summary, Warning};
 
 /// The draws of a run, and whether to trust them.
 #[derive(Debug)]
@@ -24,7 +23,7 @@ pub struct Fit {
     pub(crate) tuning: Option<Box<dyn Any + Send + Sync>>,
     pub(crate) run_warnings: Vec<Warning>,
     pub(crate) notes: Vec<String>,
-    pub(crate) checking_time: Duration,
+    pub(crate) check_times: CheckTimes,
     pub(crate) summary: OnceLock<Summary>,
 }
 
@@ -115,9 +114,9 @@ impl Fit {
         self.totals.iter().map(|totals| totals.divergences).sum()
     }
 
-    /// The time the run spent deciding whether to stop, which includes making the summary.
-    pub fn checking_time(&self) -> Duration {
-        self.checking_time
+    /// The time the run spent deciding whether to stop.
+    pub fn check_times(&self) -> CheckTimes {
+        self.check_times
     }
 
     /// What the engine's warm-up settled on, if it left a record of type `T`.

@@ -24,4 +24,4 @@ pub use draws::Draws;
 pub use engines::{Engine, Sampler};
 pub use error::Error;
 pub use fit::Fit;
-pub use run::Run;
+pub use run::{CheckTimes, Run};

@@ -9,6 +9,7 @@ use super::mixing::{Centred, autocovariances, mean, variance};
 use super::ranks::{Scores, Sorted, quantile};
 use super::{Estimate, Table};
 use crate::Error;
+use crate::engines::Constants;
 
 /// The draws of one value, chain after chain. It dereferences to a slice.
 ///
@@ -43,7 +44,7 @@ impl Column {
 
     /// The mean, sd, quantiles, R-hat and effective sample sizes.
     pub fn estimate(&self) -> Estimate {
-        Table::new(self.chains().collect(), 1, self.length).estimate(&[0])[0]
+        Table::new(self.chains().collect(), 1, self.length).estimate_all(&Constants::None)[0]
     }
 
     /// A function of each draw.

@@ -4,25 +4,41 @@ use std::cell::RefCell;
 
 use realfft::RealFftPlanner;
 
+use crate::model::lanes::{Kernel, Level, Wide};
+
 /// From this lag on, one Fourier transform is cheaper than a product for each further lag.
-const DIRECT_LAGS: usize = 48;
+const DIRECT_LAGS: usize = 64;
 
 thread_local! {
     static PLANNER: RefCell<RealFftPlanner<f64>> = RefCell::new(RealFftPlanner::new());
 }
 
-/// Adds up `term(a, b)` over pairs, in independent partial sums that the compiler vectorises.
-#[inline]
+/// Adds up `term(a, b)` over pairs, with the widest instructions there are. The order of the sum
+/// is the same for all of them.
 pub(super) fn sum_pairs(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let length = left.len().min(right.len());
-    let (left, left_rest) = left[..length].as_chunks::<8>();
-    let (right, right_rest) = right[..length].as_chunks::<8>();
-    let mut sums = [0.0; 8];
-    for (a, b) in left.iter().zip(right) {
-        sums = std::array::from_fn(|lane| sums[lane] + term(a[lane], b[lane]));
+    struct Sum<'a, F>(&'a [f64], &'a [f64], F);
+
+    impl<F: Fn(f64, f64) -> f64> Kernel for Sum<'_, F> {
+        type Output = f64;
+
+        #[inline(always)]
+        fn run<R: Wide>(self) -> f64 {
+            let Self(left, right, term) = self;
+            let (left, left_rest) = left.as_chunks::<16>();
+            let (right, right_rest) = right.as_chunks::<16>();
+            let mut sums = [0.0; 16];
+            for (a, b) in left.iter().zip(right) {
+                for lane in 0..16 {
+                    sums[lane] += term(a[lane], b[lane]);
+                }
+            }
+            let rest: f64 = left_rest.iter().zip(right_rest).map(|(&a, &b)| term(a, b)).sum();
+            sums.iter().sum::<f64>() + rest
+        }
     }
-    let rest: f64 = left_rest.iter().zip(right_rest).map(|(&a, &b)| term(a, b)).sum();
-    sums.iter().sum::<f64>() + rest
+
+    let length = left.len().min(right.len());
+    Level::best().run(Sum(&left[..length], &right[..length], term))
 }
 
 /// The mean, taken about the first value so that equal values give it back exactly.

@@ -19,6 +19,6 @@ pub use psis::Psis;
 pub(crate) use ranks::Scores;
 pub use summary::Summary;
 pub(crate) use summary::rounded;
-pub(crate) use table::Table;
+pub(crate) use table::{TILE, Table};
 pub(crate) use warning::sampler_warnings;
 pub use warning::{LEAST_BFMI, LEAST_ESS, MOST_RHAT, Warning};

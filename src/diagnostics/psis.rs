@@ -28,10 +28,8 @@ impl Psis {
     pub fn with_efficiency(log_ratios: &[f64], efficiency: f64) -> Result<Self, Error> {
         let largest = check(log_ratios, efficiency)?;
         let count = log_ratios.len();
-        let tail_length = match count as f64 {
-            size if size * efficiency > 225.0 => (3.0 * (size / efficiency).sqrt()) as usize,
-            _ => count / 5,
-        };
+        let size = count as f64;
+        let tail_length = (size / 5.0).min(3.0 * (size / efficiency).sqrt()).ceil() as usize;
         let mut log_weights: Vec<_> = log_ratios.iter().map(|ratio| ratio - largest).collect();
         let mut order: Vec<_> = (0..count).collect();
         let by_weight =

@@ -8,7 +8,7 @@ use crate::Draws;
 use crate::engines::Constants;
 
 /// Columns transposed together: two cache lines of each draw.
-const TILE: usize = 16;
+pub(crate) const TILE: usize = 16;
 
 /// A view of chains that hold their draws one after another.
 pub(crate) struct Table<'a> {
@@ -28,8 +28,7 @@ impl<'a> Table<'a> {
         Self::new(draws.slices(), draws.names().len(), draws.per_chain())
     }
 
-    /// The estimates of some columns, in parallel.
-    pub fn estimate(&self, columns: &[usize]) -> Vec<Estimate> {
+    fn estimate_in_tiles(&self, columns: &[usize]) -> Vec<Estimate> {
         let total = self.chains.len() * self.length;
         // An odd number of cache lines apart, so that the columns do not compete for cache sets.
         let stride = (total.div_ceil(8) | 1) * 8;
@@ -51,11 +50,20 @@ impl<'a> Table<'a> {
         tiles.flatten_iter().collect()
     }
 
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
     /// The estimates of all columns, with those that may be constant marked so.
     pub fn estimate_all(&self, constants: &Constants) -> Vec<Estimate> {
-        let mut estimates = self.estimate(&(0..self.width).collect::<Vec<_>>());
+        self.estimate(&(0..self.width).collect::<Vec<_>>(), constants)
+    }
+
+    /// The same for some columns.
+    pub fn estimate(&self, columns: &[usize], constants: &Constants) -> Vec<Estimate> {
+        let mut estimates = self.estimate_in_tiles(columns);
         let all_excused = *constants == Constants::WhileChainsMove && self.all_chains_move();
-        for (column, estimate) in estimates.iter_mut().enumerate() {
+        for (&column, estimate) in columns.iter().zip(&mut estimates) {
             let is_flagged = matches!(constants, Constants::Flagged(flags) if flags[column]);
             if estimate.undefined == Some(Undefined::Constant) && (is_flagged || all_excused) {
                 estimate.undefined = Some(Undefined::ConstantByConstruction);

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use self::chains::Chains;
 use self::stop::Budget;
+pub use self::stop::CheckTimes;
 use crate::draws::check_names;
 use crate::engines::{Constants, Engine, Sampler, Setup, Start, catch_panic};
 use crate::error::check_count;
@@ -158,7 +159,7 @@ impl<E> Run<E> {
             tuning: start.tuning,
             run_warnings: start.warnings,
             notes: start.notes,
-            checking_time: outcome.checking_time,
+            check_times: outcome.times,
             summary: OnceLock::new(),
         };
         fit.run_warnings.extend(outcome.warning);

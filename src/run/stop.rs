@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::chains::Chains;
-use crate::diagnostics::{Estimate, LEAST_ESS, MOST_RHAT, Table, Undefined};
+use crate::diagnostics::{Estimate, LEAST_ESS, MOST_RHAT, TILE, Table, Undefined};
 use crate::engines::Constants;
 use crate::{Error, Warning};
 
@@ -11,7 +11,10 @@ const LEAST_DRAWS: usize = 4_000;
 /// Shorter chains say too little about their autocorrelation, however many there are.
 const LEAST_LENGTH: usize = 100;
 /// How many of the worst columns are rechecked before all of them are.
-const SUSPECTS: usize = 16;
+const SUSPECTS: usize = 4;
+/// All are then checked in waves of at least this many columns.
+const LEAST_WAVE: usize = 128;
+const MOST_WAVES: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Budget {
@@ -27,12 +30,21 @@ impl Default for Budget {
 
 #[derive(Default)]
 pub(super) struct Outcome {
-    /// The estimates of all columns, if the last check computed them.
+    /// The estimates of all columns, if the last check passed.
     pub estimates: Option<Vec<Estimate>>,
     pub warning: Option<Warning>,
     pub note: Option<String>,
-    /// Only reported: no choice depends on a clock.
-    pub checking_time: Duration,
+    pub times: CheckTimes,
+}
+
+/// The time that a run spent on its stop rule. It is only reported: no choice depends on a clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CheckTimes {
+    /// The checks that called for more draws.
+    pub failed: Duration,
+    /// The check that passed, whose results are the fit's summary.
+    pub last: Duration,
 }
 
 /// Draws in growing rounds until the checks pass or the budget ends.
@@ -51,12 +63,14 @@ pub(super) fn run_rounds(
     loop {
         let clock = Instant::now();
         let table = Table::new(chains.slices(), chains.width(), chains.length());
-        let need;
-        (need, outcome.estimates) = check(&table, constants, &mut suspects);
-        outcome.checking_time += clock.elapsed();
-        if need <= 1.0 {
-            return Ok(outcome);
-        }
+        let need = match check(&table, constants, &mut suspects) {
+            Ok(estimates) => {
+                outcome.times.last = clock.elapsed();
+                return Ok(Outcome { estimates: Some(estimates), ..outcome });
+            }
+            Err(need) => need,
+        };
+        outcome.times.failed += clock.elapsed();
         let length = chains.length();
         let mut wanted = ((length as f64 * growth(need)) as usize).min(allowed);
         if wanted > length && length < room && chains.reserve(wanted.min(room)).is_err() {
@@ -82,22 +96,52 @@ fn growth(need: f64) -> f64 {
     (1.2 * need).clamp(1.3, 4.0)
 }
 
-/// The worst column's need, and all estimates if it took them all to tell.
+/// The estimates of all columns if all pass, or else how many times longer the chains must be.
+///
+/// It stops at the first sign of failure, so that as a rule only the last round pays for every
+/// column, and that work becomes the fit's summary.
 fn check(
     table: &Table,
     constants: &Constants,
     suspects: &mut Vec<usize>,
-) -> (f64, Option<Vec<Estimate>>) {
-    let worst = table.estimate(suspects).iter().map(need).fold(0.0, f64::max);
+) -> Result<Vec<Estimate>, f64> {
+    let worst = table.estimate(suspects, constants).iter().map(need).fold(0.0, f64::max);
     if worst > 1.0 {
-        return (worst, None);
+        return Err(worst);
     }
-    let estimates = table.estimate_all(constants);
-    let mut needs: Vec<_> = estimates.iter().map(need).zip(0..).collect();
-    needs.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-    *suspects =
-        needs.iter().take(SUSPECTS).filter(|pair| pair.0 > 1.0).map(|pair| pair.1).collect();
-    (needs[0].0, Some(estimates))
+    let width = table.width();
+    let waves = (width / LEAST_WAVE).clamp(1, MOST_WAVES);
+    let mut seen = Vec::with_capacity(width);
+    for wave in 0..waves {
+        // Each wave is spread over the whole width, so that it is a fair sample.
+        let columns: Vec<_> = (0..width).filter(|column| column / TILE % waves == wave).collect();
+        let estimates = table.estimate(&columns, constants);
+        let has_failed = estimates.iter().any(|estimate| need(estimate) > 1.0);
+        seen.extend(columns.into_iter().zip(estimates));
+        if has_failed {
+            seen.sort_by(|a, b| need(&b.1).total_cmp(&need(&a.1)));
+            *suspects = seen.iter().take(SUSPECTS).map(|pair| pair.0).collect();
+            return Err(worst_need(
+                &seen.iter().map(|pair| need(&pair.1)).collect::<Vec<_>>(),
+                width,
+            ));
+        }
+    }
+    seen.sort_by_key(|pair| pair.0);
+    Ok(seen.into_iter().map(|pair| pair.1).collect())
+}
+
+/// A need that none of `width` columns is likely to exceed next time, from some needs in falling
+/// order. The worst of many alike columns is mostly luck, drawn afresh each round; this takes
+/// their tail to be exponential.
+fn worst_need(needs: &[f64], width: usize) -> f64 {
+    let tail = needs.len() / 10;
+    if tail < 10 {
+        return needs[0];
+    }
+    // From a median, which a few columns that are truly slow do not move.
+    let scale = (needs[tail / 2] - needs[tail]) / std::f64::consts::LN_2;
+    needs[0].max(needs[tail] + scale * (width as f64).ln())
 }
 
 /// How many times longer the chains must be for a column to pass: ESS grows with the length, and

@@ -24,19 +24,24 @@ const MOST_GROWTH: usize = 64;
 
 /// A model with a proper prior that can simulate its own data.
 pub trait Generative: Sync {
+    /// One simulated data set.
+    type Data;
+
     /// The posterior given some data, in the form that the engine takes.
     type Target: Sync;
 
     /// The names of the values to test. The engine's draws must have them, in any order.
     fn names(&self) -> Vec<String>;
 
-    /// Draws values from the prior, one for each name, and data given them. Returns the values
-    /// and the posterior given the data.
-    fn simulate(&self, rng: &mut Stream) -> Result<(Vec<f64>, Self::Target), Error>;
+    /// Draws values from the prior, one for each name, and data given them.
+    fn simulate(&self, rng: &mut Stream) -> Result<(Vec<f64>, Self::Data), Error>;
 
-    /// The log likelihood of the target's data at `values`, up to a constant. It is the quantity
+    /// The posterior given `data`.
+    fn posterior(&self, data: &Self::Data) -> Result<Self::Target, Error>;
+
+    /// The log likelihood of `data` at `values`, up to a constant. It is the quantity
     /// that exposes an engine which ignores the data.
-    fn log_likelihood(&self, target: &Self::Target, values: &[f64]) -> Result<f64, Error>;
+    fn log_likelihood(&self, data: &Self::Data, values: &[f64]) -> Result<f64, Error>;
 }
 
 /// Fits data simulated from the prior many times, and tests that the true values rank uniformly
@@ -115,24 +120,25 @@ fn replicate<G: Generative, E: Engine<G::Target> + Sync>(
     names: &[String],
     rng: &mut Stream,
 ) -> Result<(Vec<usize>, bool), Error> {
-    let (mut truth, target) = model.simulate(rng)?;
+    let (mut truth, data) = model.simulate(rng)?;
     if truth.len() != names.len() {
         let problem = format!("gave {} values for {} names", truth.len(), names.len());
         return Err(Error::setting("simulate", problem));
     }
-    truth.push(model.log_likelihood(&target, &truth)?);
+    truth.push(model.log_likelihood(&data, &truth)?);
     if truth.iter().any(|value| value.is_nan()) {
         return Err(Error::setting(
             "simulate",
             "gave a NaN value, or values whose likelihood is NaN",
         ));
     }
+    let target = model.posterior(&data)?;
     let mut run = run.for_replication(rng.random());
     let mut most_draws = None;
     loop {
         let fit = run.sample(&target)?;
         let quantities =
-            Quantities::new(&fit, names, |values| model.log_likelihood(&target, values))?;
+            Quantities::new(&fit, names, |values| model.log_likelihood(&data, values))?;
         let (ess, draws) = (quantities.least_ess()?, fit.draws().total());
         if ess >= LEAST_ESS {
             return Ok((quantities.rank(&truth, rng), fit.is_reliable()));

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::known::Statistic;
 use super::verdict::{DEFAULT_LEVEL, check_level};
-use super::{Check, Known, Verdict};
+use super::{Check, Known, ROUNDING, Verdict};
 use crate::diagnostics::{Column, mean, rounded};
 use crate::{Draws, Error};
 
@@ -14,8 +14,6 @@ use crate::{Draws, Error};
 const LEAST_ESS: f64 = 100.0;
 /// Two fits compare the covariances of all pairs up to this many values, and of neighbours beyond.
 const MOST_PAIRED: usize = 32;
-/// Differences below this share of a value's magnitude are rounding.
-const ROUNDING: f64 = 16.0 * f64::EPSILON;
 
 /// Compares means, sds, covariances and quantiles, each in units of its Monte Carlo error, and
 /// checks that the chains are independent of one another, as those errors assume.
@@ -130,6 +128,12 @@ fn ess(series: &Column) -> f64 {
     series.ess_mean().min(series.len() as f64)
 }
 
+/// A tail that a slow chain seldom or never reached says little of how slowly it is visited, so
+/// its share is credited with no more draws than the value itself.
+fn ess_of_share(indicator: &Column, column: &Column) -> f64 {
+    ess(indicator).min(ess(column))
+}
+
 /// A standard error from an autocorrelation sum is about as rough as one from a tenth as many
 /// independent draws as its ESS.
 fn degrees(ess: f64) -> f64 {
@@ -167,8 +171,9 @@ fn shares_below_quantile(columns: [&Column; 2], share: f64) -> [Measured; 2] {
     let below = |column: &Column| column.map(|value| f64::from(value <= bound));
     let share = mean(&below(&pooled));
     columns.map(|column| {
-        let measured = Measured::mean_of(&below(column));
-        Measured { error: (share * (1.0 - share) / measured.ess).sqrt(), ..measured }
+        let indicator = below(column);
+        let ess = ess_of_share(&indicator, column);
+        Measured { value: mean(&indicator), error: (share * (1.0 - share) / ess).sqrt(), ess }
     })
 }
 
@@ -238,7 +243,7 @@ impl<'a> Sample<'a> {
         let below =
             column.iter().filter(|&&value| value < quantile).count() as f64 / column.len() as f64;
         // Ties at the quantile may count on either side.
-        let (found, ess) = (share.max(below).min(mean(&up_to)), ess(&up_to));
+        let (found, ess) = (share.max(below).min(mean(&up_to)), ess_of_share(&up_to, column));
         let term =
             |found: f64, known: f64| if found > 0.0 { found * (found / known).ln() } else { 0.0 };
         let divergence = (term(found, share) + term(1.0 - found, 1.0 - share)).max(0.0);

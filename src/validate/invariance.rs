@@ -147,6 +147,8 @@ impl Invariance {
 
     /// Puts each exact draw at a random place in a chain, runs the kernel from it to both ends,
     /// and ranks it in that chain. Under a reversible kernel the rank is uniform.
+    ///
+    /// It ranks cells, not values: a rejected move may still round its state, always the same way.
     fn rank<K: Kernel>(
         &self,
         gauge: &Gauge<K>,
@@ -157,7 +159,7 @@ impl Invariance {
         // The draws are exchangeable, so sorting costs nothing and makes the chains that are
         // still running a slice.
         places.sort_unstable();
-        let (width, origins) = (gauge.names.len(), gauge.measure(exact)?);
+        let (width, origins) = (gauge.names.len(), gauge.cells(exact)?);
         let mut standings = vec![Standing::default(); origins.len()];
         let (mut backwards, mut forwards) = (exact.to_vec(), exact.to_vec());
         for step in 0..self.steps {
@@ -169,8 +171,8 @@ impl Invariance {
                 if !states.is_empty() {
                     gauge.kernel.step(states, rng)?;
                 }
-                for (at, value) in (first * width..).zip(gauge.measure(states)?) {
-                    standings[at].meet(origins[at], value);
+                for (at, cell) in (first * width..).zip(gauge.cells(states)?) {
+                    standings[at].meet(origins[at] as f64, cell as f64);
                 }
             }
         }

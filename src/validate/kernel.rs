@@ -74,7 +74,7 @@ impl<'a, K: Kernel> Gauge<'a, K> {
     }
 
     /// The quantities of each state in turn.
-    pub fn measure(&self, states: &[K::State]) -> Result<Vec<f64>, Error> {
+    fn measure(&self, states: &[K::State]) -> Result<Vec<f64>, Error> {
         let width = self.names.len();
         let mut values = vec![f64::NAN; states.len() * width];
         for (state, values) in states.iter().zip(values.chunks_exact_mut(width)) {

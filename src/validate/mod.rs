@@ -13,6 +13,8 @@
 mod bands;
 mod calibration;
 mod comparison;
+#[cfg(feature = "plots")]
+mod figure;
 mod geweke;
 mod invariance;
 mod kernel;
@@ -28,3 +30,6 @@ pub use kernel::Kernel;
 pub use known::Known;
 pub use ranks::Ranks;
 pub use verdict::{Check, Outcome, Verdict};
+
+/// Differences below this share of a value's magnitude are rounding.
+const ROUNDING: f64 = 16.0 * f64::EPSILON;

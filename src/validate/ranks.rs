@@ -6,7 +6,7 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::bands::Uniform;
-use super::{Check, Verdict};
+use super::{Check, ROUNDING, Verdict};
 use crate::Error;
 use crate::model::random::Stream;
 
@@ -22,8 +22,9 @@ pub(super) struct Standing {
 
 impl Standing {
     pub fn meet(&mut self, own: f64, other: f64) {
-        self.below += usize::from(other < own);
-        self.tied += usize::from(other == own);
+        let is_tied = other == own || (other / own - 1.0).abs() <= ROUNDING;
+        self.below += usize::from(other < own && !is_tied);
+        self.tied += usize::from(is_tied);
     }
 
     /// Its rank from 0, with ties broken at random so that discrete values rank uniformly too.
