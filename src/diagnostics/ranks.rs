@@ -1,6 +1,7 @@
 //! One sort of a column, and everything that is read from it.
 
 use std::f64::consts::SQRT_2;
+use std::hint::select_unpredictable;
 
 use statrs::function::erf::erfc_inv;
 
@@ -84,15 +85,29 @@ impl Sorted {
         let median = 0.5 * (self.values[(count - 1) / 2] + self.values[count / 2]);
         folded.values.resize(count, 0.0);
         folded.places.resize(count, 0);
-        // From the ends inwards, where neither side can run out before the last step.
-        let (mut low, mut high) = (0, count - 1);
-        for (distance, place) in folded.values.iter_mut().zip(&mut folded.places).rev() {
-            let (below, above) = (median - self.values[low], self.values[high] - median);
-            let is_low = below > above;
-            *distance = if is_low { below } else { above };
-            *place = self.places[std::hint::select_unpredictable(is_low, low, high)];
-            low += usize::from(is_low);
-            high = high.wrapping_sub(usize::from(!is_low));
+        let distances =
+            |low: usize, high: usize| (median - self.values[low], self.values[high] - median);
+        let mut put = |at: usize, from: usize| {
+            folded.values[at] = (self.values[from] - median).abs();
+            folded.places[at] = self.places[from];
+        };
+        // Inwards from the ends and outwards from the median at once: each step waits for the one
+        // before, so two merges take as long as one. Neither can run out of a side in half the steps.
+        let half = count / 2;
+        let (mut outer_low, mut outer_high) = (0, count - 1);
+        let (mut inner_low, mut inner_high) = (half, half);
+        for step in 0..half {
+            let (below, above) = distances(outer_low, outer_high);
+            put(count - 1 - step, select_unpredictable(below > above, outer_low, outer_high));
+            outer_low += usize::from(below > above);
+            outer_high -= usize::from(below <= above);
+            let (below, above) = distances(inner_low - 1, inner_high);
+            put(step, select_unpredictable(below > above, inner_high, inner_low - 1));
+            inner_high += usize::from(below > above);
+            inner_low -= usize::from(below <= above);
+        }
+        if count % 2 == 1 {
+            put(half, if outer_low < inner_low { outer_low } else { outer_high });
         }
     }
 }
@@ -117,4 +132,29 @@ pub(super) fn quantile(sorted: &[f64], probability: f64) -> f64 {
     let position = probability * (sorted.len() - 1) as f64;
     let (below, above) = (sorted[position as usize], sorted[position.ceil() as usize]);
     below + position.fract() * (above - below)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Sorted;
+
+    #[test]
+    fn folding_orders_every_short_column_of_four_levels_by_distance() {
+        let (mut sorted, mut folded) = (Sorted::default(), Sorted::default());
+        for (count, code) in
+            (1..=6).flat_map(|count| (0..1 << (2 * count)).map(move |code| (count, code)))
+        {
+            let values: Vec<_> =
+                (0..count).map(|at| [0.0, 1.0, 2.0, 5.0][(code >> (2 * at)) % 4]).collect();
+            sorted.sort(&values, 0.0, 5.0);
+            sorted.fold_into(&mut folded);
+            let median = super::quantile(&sorted.values, 0.5);
+            let distances =
+                folded.places.iter().map(|&place| (values[place as usize] - median).abs());
+            assert!(sorted.values.is_sorted() && folded.values.is_sorted(), "{values:?}");
+            assert!(distances.eq(folded.values.iter().copied()), "{values:?}");
+            folded.places.sort_unstable();
+            assert!(folded.places.iter().copied().eq(0..count as u32), "{values:?}");
+        }
+    }
 }
