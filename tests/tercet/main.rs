@@ -1,12 +1,10 @@
 //! Tests across engines.
 
 mod conjugate;
-#[cfg(feature = "plots")]
-mod plot;
-//! Tests across the engines and the front door.
-
 mod diagnostics;
 mod files;
+#[cfg(feature = "plots")]
+mod plot;
 mod run;
 mod scripted;
 mod validate;
