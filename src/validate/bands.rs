@@ -84,7 +84,7 @@ impl Uniform {
         // The sum of many rounded terms cannot resolve less than this.
         let rounding = f64::EPSILON * 16.0 * self.total as f64;
         let coverage = chances[0] / poisson(self.total, self.total as f64);
-        (1.0 - coverage + rounding).max(bound).min(bonferroni).min(1.0)
+        ((1.0 - coverage).max(0.0) + rounding).min(bonferroni).min(1.0)
     }
 }
 
