@@ -105,7 +105,8 @@ fn two_sided(masses: &[f64]) -> Vec<f64> {
 
 /// The counts whose p-values exceed `bound`.
 fn inside(p_values: &[f64], bound: f64) -> Option<RangeInclusive<usize>> {
-    let is_inside = |p_value: &f64| *p_value > bound;
+    // Mirrored counts have equal p-values but for rounding, and must fall on the same side.
+    let is_inside = |p_value: &f64| *p_value > bound * (1.0 + 1e-9);
     Some(p_values.iter().position(is_inside)?..=p_values.iter().rposition(is_inside)?)
 }
 
