@@ -32,6 +32,9 @@ pub enum Error {
     /// The target's own code returned an error.
     #[error("the density failed: {0}")]
     Density(#[from] DensityError),
+    /// A built model has a mistake, or cannot do what was asked.
+    #[error(transparent)]
+    Model(#[from] crate::model::BuildError),
     /// An engine's own error; `downcast_ref` recovers its type.
     #[error(transparent)]
     Engine(Box<dyn std::error::Error + Send + Sync>),

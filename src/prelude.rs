@@ -3,8 +3,16 @@
 pub use crate::cavi::Cavi;
 pub use crate::engines::{Engine, Sampler, Setup, Start, Trace};
 pub use crate::gibbs::Gibbs;
+pub use crate::model::distribution::{
+    Bernoulli, Beta, Binomial, Categorical, Cauchy, Dirichlet, Exponential, Flat, Gamma,
+    HalfCauchy, HalfNormal, HalfStudentT, HiddenMarkov, InverseGamma, InverseWishart, Laplace, Lkj,
+    LogNormal, Logistic, Mixture, Multinomial, MvNormal, NegativeBinomial, Normal, OrderedLogistic,
+    Poisson, StudentT, Uniform, Weibull, Wishart,
+};
 pub use crate::model::lanes::{LaneDensity, OnLanes, Real};
 pub use crate::model::random::Stream;
-pub use crate::model::{DensityError, LogDensity, Target, check_gradient, density_fn};
+pub use crate::model::{
+    BuildError, DensityError, Expr, LogDensity, Model, Target, check_gradient, density_fn,
+};
 pub use crate::nuts::{Metric, Nuts};
 pub use crate::{Draws, Error, Fit, Run, Summary, Warning};

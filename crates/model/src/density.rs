@@ -2,6 +2,7 @@
 
 use std::error::Error;
 
+use crate::graph::Graph;
 use crate::lanes::{LANES, Lanes};
 
 /// A failure inside a density, which stops the run. To reject one point, return `-inf` instead.
@@ -68,6 +69,11 @@ pub trait LogDensity {
         values: &mut [Lanes],
     ) -> Result<(), DensityError> {
         lane_by_lane(positions, values, |_, position, values| self.constrain(position, values))
+    }
+
+    /// The graph behind the density, if it was built.
+    fn graph(&self) -> Option<&Graph> {
+        None
     }
 
     /// Roughly how many nanoseconds one gradient takes, as a share of its batch if the density has

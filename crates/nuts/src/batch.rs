@@ -86,10 +86,11 @@ struct Reporter<'a> {
 }
 
 impl Observer for Reporter<'_> {
-    fn transition(&mut self, chain: usize, statistics: &Statistics, _: &mut f64) {
+    fn transition(&mut self, chain: usize, statistics: &Statistics, _: &mut f64) -> bool {
         let [gradients, divergences] = &mut self.totals[chain];
         *gradients += u64::from(statistics.steps);
         *divergences += u64::from(statistics.is_divergent);
+        true
     }
 
     fn draw(

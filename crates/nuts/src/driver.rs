@@ -16,8 +16,9 @@ const QUEUE_ROWS: (usize, usize) = (8, 64);
 
 /// Receives what a run of transitions produces.
 pub(crate) trait Observer {
-    /// Called after every transition. It may change the chain's step size.
-    fn transition(&mut self, chain: usize, statistics: &Statistics, step_size: &mut f64);
+    /// Called after every transition. It may change the chain's step size, and returns whether
+    /// to go on.
+    fn transition(&mut self, chain: usize, statistics: &Statistics, step_size: &mut f64) -> bool;
 
     /// Called once all chains have made their next kept draw, with its positions in the density's
     /// coordinates. The gradients are empty unless they were asked for.
@@ -178,7 +179,9 @@ impl Driver {
             let mut keeping = 0;
             for chain in lanes_in(layout.chains_of(finished)) {
                 let statistics = self.tree.statistics(chain);
-                observer.transition(chain, &statistics, &mut self.tree.step_size[chain]);
+                if !observer.transition(chain, &statistics, &mut self.tree.step_size[chain]) {
+                    return Ok(());
+                }
                 skipped[chain] += 1;
                 if skipped[chain] == job.thin {
                     self.queued_statistics[kept[chain] & (rows - 1)][chain] = statistics;

@@ -35,6 +35,9 @@ pub enum NutsError {
         /// The failure.
         source: DensityError,
     },
+    /// The plan's monitor ended warm-up.
+    #[error("warm-up was interrupted")]
+    Interrupted,
     /// The chains ran off without bound during warm-up.
     #[error(
         "the posterior may be improper: {coordinate} grows without bound; \

@@ -38,7 +38,7 @@ pub use balance::{Balance, detailed_balance};
 pub use batch::{Batch, Draw};
 pub use error::NutsError;
 pub use metric::Metric;
-pub use settings::{Nuts, Plan};
+pub use settings::{Monitor, Nuts, Plan};
 pub use transition::Transition;
 pub use tree::Statistics;
 pub use warmup::{Tuning, fisher_metric};

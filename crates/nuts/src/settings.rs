@@ -1,8 +1,10 @@
 //! What a user can set, and the checks on it.
 
+use std::sync::Arc;
+
 use crate::error::NutsError;
 use crate::metric::Metric;
-use crate::tree::DEPTH_LIMIT;
+use crate::tree::{DEPTH_LIMIT, Statistics};
 
 /// The No-U-Turn sampler. The defaults need no tuning.
 #[derive(Clone, Debug)]
@@ -114,11 +116,42 @@ pub struct Plan {
     pub starts: Vec<Vec<f64>>,
     /// A guess of each coordinate's variance for warm-up to begin with.
     pub variances: Option<Vec<f64>>,
+    /// Told of warm-up's progress, and able to end it.
+    pub monitor: Monitor,
+}
+
+/// A function that warm-up calls after each transition of each chain, on that chain's thread.
+/// Returning `false` ends warm-up with [`NutsError::Interrupted`].
+#[derive(Clone, Default)]
+pub struct Monitor(Option<Arc<dyn Fn(&Statistics) -> bool + Send + Sync>>);
+
+impl Monitor {
+    /// Wraps the function.
+    pub fn new(goes_on: impl Fn(&Statistics) -> bool + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(goes_on)))
+    }
+
+    pub(crate) fn goes_on(&self, statistics: &Statistics) -> bool {
+        self.0.as_ref().is_none_or(|goes_on| goes_on(statistics))
+    }
+}
+
+impl std::fmt::Debug for Monitor {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Monitor").finish_non_exhaustive()
+    }
 }
 
 impl Plan {
     /// A run with random starts and an automatic warm-up.
     pub fn new(seed: u64, chains: usize) -> Self {
-        Self { seed, chains, warmup: None, starts: Vec::new(), variances: None }
+        Self {
+            seed,
+            chains,
+            warmup: None,
+            starts: Vec::new(),
+            variances: None,
+            monitor: Monitor::default(),
+        }
     }
 }

@@ -72,7 +72,9 @@ impl<T: LogDensity> Transition<T> {
 struct Destination<'a>(Layout, &'a mut [f64]);
 
 impl Observer for Destination<'_> {
-    fn transition(&mut self, _: usize, _: &Statistics, _: &mut f64) {}
+    fn transition(&mut self, _: usize, _: &Statistics, _: &mut f64) -> bool {
+        true
+    }
 
     fn draw(
         &mut self,

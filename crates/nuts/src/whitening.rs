@@ -206,26 +206,24 @@ fn multiply<R: Wide>(
     R::outlined(
         #[inline(always)]
         || {
-            let columns = Columns { values, stride: layout.dim };
-            if layout.is_spread {
-                let matrix =
-                    MatRef::from_column_major_slice(values, layout.dim, values.len() / layout.dim);
-                let matrix = if transposed { matrix.transpose() } else { matrix };
-                let (rows, columns) = matrix.shape();
-                let input = &Lanes::flatten(input)[..columns];
-                let output = &mut Lanes::flatten_mut(output)[..rows];
-                multiply_into(
-                    MatMut::from_column_major_slice_mut(output, rows, 1),
-                    if accumulate { Accum::Add } else { Accum::Replace },
-                    matrix,
-                    MatRef::from_column_major_slice(input, columns, 1),
-                );
-            } else if transposed {
+            let matrix =
+                MatRef::from_column_major_slice(values, layout.dim, values.len() / layout.dim);
+            if let Some(columns) = Columns::new(matrix).filter(|_| !layout.is_spread) {
                 let (input, output) = (cells(R::view_mut(input)), cells(R::view_mut(output)));
-                columns.multiply_transposed(input, output, accumulate);
-            } else {
-                columns.multiply(cells(R::view_mut(input)), cells(R::view_mut(output)), accumulate);
+                return match transposed {
+                    true => columns.multiply_transposed(input, output, accumulate),
+                    false => columns.multiply(input, output, accumulate),
+                };
             }
+            let matrix = if transposed { matrix.transpose() } else { matrix };
+            let (rows, columns) = matrix.shape();
+            let output = &mut Lanes::flatten_mut(output)[..rows];
+            multiply_into(
+                MatMut::from_column_major_slice_mut(output, rows, 1),
+                if accumulate { Accum::Add } else { Accum::Replace },
+                matrix,
+                MatRef::from_column_major_slice(&Lanes::flatten(input)[..columns], columns, 1),
+            );
         },
     );
 }

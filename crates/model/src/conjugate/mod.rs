@@ -38,6 +38,7 @@ pub use mean_vector::MeanVector;
 pub use moments::Moments;
 pub use multivariate::{MultivariateNormal, NormalWishart};
 pub use univariate::{NormalGamma, UnivariateNormal};
+pub(crate) use wishart::bartlett;
 pub use wishart::{PrecisionRelation, Wishart, sample_wishart_factor};
 
 /// `ln 2π`

@@ -136,7 +136,7 @@ fn check_degrees(degrees: f64, dim: usize) -> Result<()> {
 
 /// Overwrites `factor` with the Cholesky factor of a Wishart draw of unit scale: chi draws on the
 /// diagonal and normal ones below it (Bartlett 1933).
-fn bartlett<R: Rng + ?Sized>(degrees: f64, rng: &mut R, factor: &mut Matrix) {
+pub(crate) fn bartlett<R: Rng + ?Sized>(degrees: f64, rng: &mut R, factor: &mut Matrix) {
     for (index, column) in factor.columns_mut().enumerate() {
         let ln_chi_squared = LN_2 + sample_ln_gamma(0.5 * (degrees - index as f64), rng);
         column[..index].fill(0.0);

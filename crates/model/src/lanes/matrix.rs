@@ -5,16 +5,13 @@
 
 use std::cell::Cell;
 
+use faer::{ContiguousFwd, MatRef};
+
 use super::Real;
 
-/// A borrowed column-major matrix.
+/// A borrowed matrix whose columns are each contiguous.
 #[derive(Clone, Copy, Debug)]
-pub struct Columns<'a> {
-    /// The entries, from the first of the first column.
-    pub values: &'a [f64],
-    /// The distance in `values` between neighbouring columns.
-    pub stride: usize,
-}
+pub struct Columns<'a>(MatRef<'a, f64, usize, usize, ContiguousFwd>);
 
 /// Lets a slice be passed where inputs and outputs may share one buffer.
 #[inline(always)]
@@ -22,7 +19,13 @@ pub fn cells<R>(values: &mut [R]) -> &[Cell<R>] {
     Cell::from_mut(values).as_slice_of_cells()
 }
 
-impl Columns<'_> {
+impl<'a> Columns<'a> {
+    /// `None` unless the matrix is stored column by column.
+    #[inline(always)]
+    pub fn new(matrix: MatRef<'a, f64>) -> Option<Self> {
+        matrix.try_as_col_major().map(Self)
+    }
+
     /// `output = M·input`, or `output += M·input` if `accumulate`.
     #[inline(always)]
     pub fn multiply<R: Real>(self, input: &[Cell<R>], output: &[Cell<R>], accumulate: bool) {
@@ -58,13 +61,12 @@ impl Columns<'_> {
     ) -> usize {
         for block in output[row..].as_chunks::<N>().0 {
             let mut sums = [R::splat(0.0); N];
-            let mut at = row;
-            for value in input {
-                let (entries, value) = (&self.values[at..at + N], value.get());
+            let rows = self.0.subrows(row, N).subcols(0, input.len());
+            for (column, value) in input.iter().enumerate() {
+                let (entries, value) = (rows.col(column).as_slice(), value.get());
                 for index in 0..N {
                     sums[index] = value.mul_add(R::splat(entries[index]), sums[index]);
                 }
-                at += self.stride;
             }
             write(block, sums, accumulate);
             row += N;
@@ -87,7 +89,7 @@ impl Columns<'_> {
             // Even and odd rows sum apart, which hides the latency of the multiply-add.
             let (mut even, mut odd) = ([R::splat(0.0); N], [R::splat(0.0); N]);
             for index in 0..N {
-                let entries = &self.values[(column + index) * self.stride..][..input.len()];
+                let entries = &self.0.col(column + index).as_slice()[..input.len()];
                 columns[index] = &entries.as_chunks::<2>().0[..pairs.len()];
                 if let [last] = last {
                     even[index] = last.get() * entries[input.len() - 1];

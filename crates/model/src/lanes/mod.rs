@@ -75,6 +75,12 @@ impl Lanes {
     }
 }
 
+impl From<f64> for Lanes {
+    fn from(value: f64) -> Self {
+        Self::splat(value)
+    }
+}
+
 impl Index<usize> for Lanes {
     type Output = f64;
 

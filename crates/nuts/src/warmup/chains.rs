@@ -13,7 +13,7 @@ use crate::driver::{Driver, Job};
 use crate::error::NutsError;
 use crate::layout::Layout;
 use crate::metric::Metric;
-use crate::settings::{Nuts, Plan, check_point};
+use crate::settings::{Monitor, Nuts, Plan, check_point};
 use crate::whitening::Whitening;
 
 /// Everything that the chains need for a window, or with no draws, for sampling.
@@ -44,6 +44,7 @@ pub(crate) trait Ensemble {
 pub(crate) struct Chains<T> {
     pub batches: Vec<Batch<T>>,
     points: Vec<f64>,
+    monitor: Monitor,
 }
 
 impl<T: Target> Chains<T> {
@@ -65,7 +66,7 @@ impl<T: Target> Chains<T> {
             let driver = Driver::new(layout, nuts.max_depth, &whitening, streams.collect());
             Batch { density: density.clone(), driver, first_chain, width }
         });
-        Ok((Self { batches: batches.collect(), points }, whitening))
+        Ok((Self { batches: batches.collect(), points, monitor: plan.monitor.clone() }, whitening))
     }
 }
 
@@ -109,8 +110,9 @@ impl<T: Target> Ensemble for Chains<T> {
 
     fn run(&mut self, order: &Order<'_>) -> Result<Vec<Record>, NutsError> {
         let size = self.density().dim() * batch_width(self.density());
+        let monitor = &self.monitor;
         let work = |(batch, points): (&mut Batch<T>, &[f64])| {
-            batch.guarded(|driver, density| {
+            let record = batch.guarded(|driver, density| {
                 if let Some(whitening) = order.whitening {
                     driver.set_whitening(whitening);
                     driver.place(density, points)?;
@@ -118,11 +120,13 @@ impl<T: Target> Ensemble for Chains<T> {
                 driver.tree.step_size = Lanes::splat(order.step_size);
                 driver.tree.max_depth = order.max_depth;
                 driver.cadence = order.cadence;
-                let mut record = Record::new(driver.layout, order.adapter, order.draws);
+                let mut record =
+                    Record::new(driver.layout, order.adapter, order.draws, monitor.clone());
                 let job = Job { draws: order.draws, thin: order.thin, wants_gradients: true };
                 driver.run(density, job, &mut record)?;
                 Ok(record)
-            })
+            })?;
+            if record.is_interrupted { Err(NutsError::Interrupted) } else { Ok(record) }
         };
         in_order(self.batches.par_iter_mut().zip(self.points.par_chunks(size)).map(work).collect())
     }

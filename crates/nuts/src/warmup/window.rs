@@ -7,6 +7,7 @@ use tercet_model::{DensityError, LANES, Lanes, LogDensity};
 use super::step_size::StepAdapter;
 use crate::driver::Observer;
 use crate::layout::Layout;
+use crate::settings::Monitor;
 use crate::tree::Statistics;
 
 /// Draws and their gradients, stored one after another: every chain's first, then every second...
@@ -112,10 +113,12 @@ pub(crate) struct Record {
     pub log_densities: Vec<f64>,
     pub steps: u64,
     pub divergences: u64,
+    monitor: Monitor,
+    pub is_interrupted: bool,
 }
 
 impl Record {
-    pub fn new(layout: Layout, adapter: StepAdapter, draws: usize) -> Self {
+    pub fn new(layout: Layout, adapter: StepAdapter, draws: usize, monitor: Monitor) -> Self {
         Self {
             layout,
             adapters: vec![adapter; layout.chains],
@@ -124,15 +127,19 @@ impl Record {
             log_densities: Vec::with_capacity(draws * layout.chains),
             steps: 0,
             divergences: 0,
+            monitor,
+            is_interrupted: false,
         }
     }
 }
 
 impl Observer for Record {
-    fn transition(&mut self, chain: usize, statistics: &Statistics, step_size: &mut f64) {
+    fn transition(&mut self, chain: usize, statistics: &Statistics, step_size: &mut f64) -> bool {
         self.adapters[chain].update(statistics, step_size);
         self.steps += u64::from(statistics.steps);
         self.divergences += u64::from(statistics.is_divergent);
+        self.is_interrupted = !self.monitor.goes_on(statistics);
+        !self.is_interrupted
     }
 
     fn draw(

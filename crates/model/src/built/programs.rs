@@ -1,0 +1,153 @@
+//! The programs that a model compiles, each when it is first needed.
+
+use super::{Compiled, Form, Shared};
+use crate::builder::{BuildError, Problem};
+use crate::compile::{Lowering, Machine, Program, Source, differentiate, schedule, total};
+use crate::graph::{Graph, Map, NodeId, Role, Variable};
+
+/// A program of `inputs` values whose outputs are these nodes, each with the variable to blame.
+pub(super) fn compile<'a>(
+    graph: &Graph,
+    source: Source<'_>,
+    inputs: usize,
+    outputs: impl IntoIterator<Item = (&'a str, NodeId)>,
+) -> Result<Program, BuildError> {
+    let mut lowering = Lowering::new(graph, source);
+    let lower = |(name, node)| lowering.lower_in_full(node).map_err(|problem| problem.within(name));
+    let outputs = outputs.into_iter().map(lower).collect::<Result<Vec<_>, _>>()?;
+    Ok(schedule(lowering.compiled.nodes, inputs, &outputs))
+}
+
+pub(super) fn cached(
+    cell: &Compiled,
+    compile: impl FnOnce() -> Result<Program, BuildError>,
+) -> Result<&Program, &BuildError> {
+    cell.get_or_init(compile).as_ref()
+}
+
+/// A variable's part of the log density of the coordinates, Jacobian included.
+fn contribution(
+    lowering: &mut Lowering<'_>,
+    graph: &Graph,
+    index: usize,
+) -> Result<NodeId, Problem> {
+    let Variable { log_density, coordinates, shape, .. } = &graph.variables[index];
+    let hierarchy = lowering.hierarchy(index);
+    let standardised =
+        coordinates.as_ref().and_then(|each| each.standardised).filter(|_| hierarchy.is_some());
+    let Some(terms) = standardised.map(|each| each.log_density).or(*log_density) else {
+        return Ok(lowering.compiled.number(0.0));
+    };
+    let lowered = lowering.lower(terms)?;
+    let sum = match graph.nodes.size(terms) {
+        0 => lowering.compiled.number(0.0),
+        size => total(&mut lowering.compiled, lowered, size),
+    };
+    let log_jacobian = if let Some(hierarchy) = hierarchy {
+        let [.., information] = lowering.hierarchy_parts(hierarchy);
+        let logs = lowering.compiled.map(Map::Ln, &[information]);
+        let sum = lowering.compiled.sum(logs, shape.size());
+        lowering.compiled.scale(sum, -0.5)
+    } else if let Some(coordinates) = coordinates {
+        lowering.lower(coordinates.log_jacobian)?
+    } else {
+        return Ok(sum);
+    };
+    Ok(lowering.compiled.add(sum, log_jacobian))
+}
+
+impl Form {
+    /// The coordinates and the settings.
+    pub fn inputs(&self, shared: &Shared) -> usize {
+        self.hierarchies.last().map_or(shared.dim, |last| {
+            last.settings + 2 * shared.graph.variables[last.variable].shape.size()
+        })
+    }
+
+    fn source(&self) -> Source<'_> {
+        Source::Position(&self.hierarchies)
+    }
+
+    /// The log density, and then the gradient in each parameter.
+    #[inline]
+    pub fn density(&self, shared: &Shared) -> Result<&Program, &BuildError> {
+        cached(&self.density, || {
+            let graph = &shared.graph;
+            let mut lowering = Lowering::new(graph, self.source());
+            let mut sum = lowering.compiled.number(0.0);
+            for (index, variable) in graph.variables.iter().enumerate() {
+                let part = contribution(&mut lowering, graph, index)
+                    .map_err(|e| e.within(&variable.name))?;
+                sum = lowering.compiled.add(sum, part);
+            }
+            let mut compiled = lowering.compiled;
+            let places =
+                graph.variables.iter().filter_map(|each| Some(&each.coordinates.as_ref()?.places));
+            let inputs = places
+                .filter(|places| !places.is_empty())
+                .map(|places| compiled.input(places.start, places.len()));
+            let inputs: Vec<NodeId> = inputs.collect();
+            let outputs = [vec![sum], differentiate(&mut compiled, sum, &inputs)].concat();
+            Ok(schedule(compiled.nodes, self.inputs(shared), &outputs))
+        })
+    }
+
+    /// Each reported variable.
+    #[inline]
+    pub fn report(&self, shared: &Shared) -> Result<&Program, &BuildError> {
+        cached(&self.report, || {
+            let reported = shared
+                .graph
+                .variables
+                .iter()
+                .filter(|each| matches!(each.role, Role::Parameter | Role::Derived));
+            compile(
+                &shared.graph,
+                self.source(),
+                self.inputs(shared),
+                reported.map(|each| (each.name.as_str(), each.node)),
+            )
+        })
+    }
+
+    /// For each hierarchy its standardised values, its spread and its mean, unspelt.
+    pub fn hierarchy_values(&self, shared: &Shared) -> Result<&Program, &BuildError> {
+        cached(&self.hierarchy_values, || {
+            let (mut lowering, mut outputs) =
+                (Lowering::new(&shared.graph, self.source()), Vec::new());
+            for hierarchy in &self.hierarchies {
+                let Variable { name, coordinates, .. } =
+                    &shared.graph.variables[hierarchy.variable];
+                for standardised in coordinates.iter().filter_map(|each| each.standardised) {
+                    outputs.push(
+                        lowering
+                            .lower_in_full(standardised.standard)
+                            .map_err(|e| e.within(name))?,
+                    );
+                    outputs.extend(&lowering.hierarchy_parts(hierarchy)[..2]);
+                }
+            }
+            Ok(schedule(lowering.compiled.nodes, self.inputs(shared), &outputs))
+        })
+    }
+
+    /// Names the first term that is not finite at `position`.
+    pub fn explain(&self, shared: &Shared, position: &[f64], settings: &[f64]) -> Option<String> {
+        let terms = || {
+            shared
+                .graph
+                .variables
+                .iter()
+                .filter_map(|each| Some((each.name.as_str(), each.log_density?)))
+        };
+        let program = compile(&shared.graph, self.source(), self.inputs(shared), terms()).ok()?;
+        let mut machine = Machine::<f64>::default();
+        machine.run(&program, position, settings);
+        terms().enumerate().find_map(|(output, (name, node))| {
+            let values = machine.output(&program, output);
+            let index = values.iter().position(|value| !value.is_finite())?;
+            let place = shared.graph.nodes[node].shape.place(index);
+            Some(format!("the term of `{name}` is {}{place}", values[index]))
+        })
+    }
+}

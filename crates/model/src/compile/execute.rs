@@ -1,0 +1,206 @@
+//! Runs programs, on lanes or on plain numbers.
+
+use std::cell::Cell;
+
+use smallvec::SmallVec;
+
+use super::kernels;
+use super::program::{BLOCK, Instruction, Program, Slot};
+use crate::graph::{NodeId, Nodes, Op, Tables};
+use crate::lanes::{Kernel, Lanes, Level, Real, Wide, cells};
+
+/// The memory in which one thread runs one program. `T` is `f64` or [`Lanes`].
+#[derive(Debug, Default)]
+pub(crate) struct Machine<T> {
+    memory: Vec<T>,
+    /// For users' operations, which take one lane at a time.
+    scratch: Vec<f64>,
+}
+
+/// A copy starts empty, and is set up when it is first used.
+impl<T> Clone for Machine<T> {
+    fn clone(&self) -> Self {
+        Self { memory: Vec::new(), scratch: Vec::new() }
+    }
+}
+
+impl<T: Copy + From<f64>> Machine<T> {
+    /// Writes the input. `settings` follow it, and are read only on the first call.
+    #[inline(always)]
+    fn load(&mut self, program: &Program, input: &[T], settings: &[f64]) {
+        if self.memory.is_empty() {
+            self.set_up(program, input.len(), settings);
+        }
+        self.memory[..input.len()].copy_from_slice(input);
+    }
+
+    #[cold]
+    fn set_up(&mut self, program: &Program, inputs: usize, settings: &[f64]) {
+        self.memory = vec![T::from(0.0); program.memory];
+        let arrays = program.arrays.iter().map(|(offset, data)| (*offset, data.values()));
+        let numbers =
+            program.numbers.iter().map(|(offset, value)| (*offset, std::slice::from_ref(value)));
+        for (offset, values) in arrays.chain(numbers).chain([(inputs, settings)]) {
+            self.memory[offset..]
+                .iter_mut()
+                .zip(values)
+                .for_each(|(place, &value)| *place = value.into());
+        }
+    }
+
+    /// The output with this number, from the last run.
+    pub fn output(&self, program: &Program, index: usize) -> &[T] {
+        &self.memory[program.outputs[index].range()]
+    }
+
+    /// Writes the outputs from number `first` on, end to end.
+    #[inline(always)]
+    pub fn read(&self, program: &Program, first: usize, mut results: &mut [T]) {
+        for slot in &program.outputs[first..] {
+            let part;
+            (part, results) = results.split_at_mut(slot.length as usize);
+            match part {
+                [single] => *single = self.memory[slot.offset],
+                _ => part.copy_from_slice(&self.memory[slot.range()]),
+            }
+        }
+    }
+}
+
+impl Machine<f64> {
+    pub fn run(&mut self, program: &Program, input: &[f64], settings: &[f64]) {
+        self.load(program, input, settings);
+        run(program, cells(&mut self.memory), &mut self.scratch);
+    }
+}
+
+impl Machine<Lanes> {
+    pub fn run(&mut self, level: Level, program: &Program, input: &[Lanes], settings: &[f64]) {
+        struct Run<'a>(&'a mut Machine<Lanes>, &'a Program);
+
+        impl Kernel for Run<'_> {
+            type Output = ();
+
+            #[inline(always)]
+            fn run<R: Wide>(self) {
+                run(self.1, cells(R::view_mut(&mut self.0.memory)), &mut self.0.scratch);
+            }
+        }
+
+        self.load(program, input, settings);
+        level.run(Run(self, program));
+    }
+}
+
+/// Leaves in the first `size` places of `memory` the result of `op` on constant nodes.
+pub(super) fn fold(
+    nodes: &Nodes,
+    op: Op,
+    arguments: &[NodeId],
+    size: usize,
+    memory: &mut Vec<f64>,
+) {
+    memory.clear();
+    memory.resize(size, 0.0);
+    let place = |&argument: &NodeId| {
+        let offset = memory.len();
+        memory.extend(nodes.constant(argument));
+        memory.extend_from_slice(nodes.data(argument).map_or(&[], |data| data.values()));
+        Slot::whole(offset, nodes.size(argument))
+    };
+    let slots: SmallVec<[Slot; 4]> = arguments.iter().map(place).collect();
+    let instruction = Instruction::new(op, Slot::whole(0, size), &slots, 0);
+    let frame =
+        Frame { memory: cells(memory), tables: &nodes.tables, slots: &slots, row: 0, shortfall: 0 };
+    frame.execute(&instruction, &mut Vec::new());
+}
+
+#[inline(always)]
+fn run<R: Real>(program: &Program, memory: &[Cell<R>], scratch: &mut Vec<f64>) {
+    for segment in &program.segments {
+        let instructions = &program.instructions[segment.instructions.clone()];
+        let mut row = 0;
+        while row < segment.rows {
+            let shortfall = (row + BLOCK).saturating_sub(segment.rows);
+            let frame =
+                Frame { memory, tables: &program.tables, slots: &program.slots, row, shortfall };
+            for instruction in instructions {
+                frame.execute(instruction, scratch);
+            }
+            row += BLOCK;
+        }
+    }
+}
+
+/// What an instruction runs on.
+#[derive(Clone, Copy)]
+struct Frame<'a, R> {
+    memory: &'a [Cell<R>],
+    tables: &'a Tables,
+    slots: &'a [Slot],
+    /// The first row of this block, and how many rows it lacks of a full one.
+    row: usize,
+    shortfall: usize,
+}
+
+impl<'a, R: Real> Frame<'a, R> {
+    #[inline(always)]
+    fn view(self, slot: Slot) -> &'a [Cell<R>] {
+        let start = slot.offset + if slot.advances { self.row } else { 0 };
+        &self.memory[start..]
+            [..slot.length as usize - if slot.is_block { self.shortfall } else { 0 }]
+    }
+
+    #[inline(always)]
+    fn execute(self, instruction: &Instruction, scratch: &mut Vec<f64>) {
+        let (row, tables, [a, b, c]) = (self.row, self.tables, instruction.arguments);
+        if let (Op::Map(map), true) = (instruction.op, instruction.is_scalar) {
+            let (a, b, c) =
+                (&self.memory[a.offset], &self.memory[b.offset], &self.memory[c.offset]);
+            return self.memory[instruction.output.offset].set(kernels::map_one(map, a, b, c));
+        }
+        let (output, first) = (self.view(instruction.output), self.view(a));
+        // Sums carry on from the blocks before.
+        let carries_on = row > 0;
+        match instruction.op {
+            Op::Map(map) => kernels::map(map, output, first, self.view(b), self.view(c)),
+            Op::Reduce(reduce) => {
+                kernels::reduce(reduce, &output[0], carries_on, first, self.view(b), self.view(c))
+            }
+            Op::Data(table) => {
+                for (output, &value) in
+                    output.iter().zip(&tables.data[table as usize].values()[row..])
+                {
+                    output.set(R::splat(value));
+                }
+            }
+            Op::Gather(list) => {
+                for (output, &index) in output.iter().zip(&tables.indices[list as usize][row..]) {
+                    output.set(first[index as usize].get());
+                }
+            }
+            Op::Scatter(list) => {
+                kernels::scatter(output, carries_on, first, &tables.indices[list as usize][row..])
+            }
+            Op::Product(matrix) => {
+                kernels::product(&tables.data[matrix as usize], row, first, output)
+            }
+            Op::TransposedProduct(matrix) => {
+                kernels::transposed_product(
+                    &tables.data[matrix as usize],
+                    row,
+                    first,
+                    output,
+                    carries_on,
+                );
+            }
+            op => {
+                let range = instruction.all_arguments.start as usize
+                    ..instruction.all_arguments.end as usize;
+                let arguments =
+                    kernels::Arguments { memory: self.memory, slots: &self.slots[range] };
+                kernels::whole(op, tables, arguments, output, scratch);
+            }
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Copies the needed part of a model's graph into the compiled one.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Simplifier;
+use crate::builder::{Problem, check_indices};
+use crate::graph::{Graph, Map, NodeId, Op, Reduce, Role, Whole};
+
+/// A parameter whose values scatter about `mean` by `factor·spread`, both functions of others.
+///
+/// Its standardised value is `z = s·(ε + s·σ·(h - P·μ))` with `s = (1 + P·σ²)^-½`, in the
+/// coordinate `ε`. If the rest of the model acts on each value as a normal observation with
+/// precision `P` and mean `h / P`, then `ε` is standard normal whatever `μ` and `σ` are. So the
+/// degree of centring follows `σ`, and neither end of its range makes a funnel. `P = 0` is the
+/// non-centred form, and a large `P` the centred one.
+#[derive(Clone, Debug)]
+pub(crate) struct Hierarchy {
+    pub variable: usize,
+    pub mean: Option<NodeId>,
+    pub spread: NodeId,
+    pub factor: f64,
+    /// The place of `P`, and after it `h`, in the program's input.
+    pub settings: usize,
+}
+
+/// What a program's input holds.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    /// A position, followed by the settings of these hierarchies, which are in declaration order.
+    Position(&'a [Hierarchy]),
+    /// A draw's reported values.
+    Draw,
+    /// Those, followed by the observed variables.
+    DrawAndData,
+}
+
+pub(crate) struct Lowering<'a> {
+    graph: &'a Graph,
+    source: Source<'a>,
+    pub compiled: Simplifier,
+    done: FxHashMap<NodeId, NodeId>,
+    matrices: FxHashMap<NodeId, u32>,
+}
+
+type Arguments = SmallVec<[NodeId; 4]>;
+
+impl<'a> Lowering<'a> {
+    pub fn new(graph: &'a Graph, source: Source<'a>) -> Self {
+        let compiled = Simplifier::new(&graph.nodes);
+        Self { graph, source, compiled, done: FxHashMap::default(), matrices: FxHashMap::default() }
+    }
+
+    /// The compiled form of `node`, which may be one value standing for all of them.
+    pub fn lower(&mut self, node: NodeId) -> Result<NodeId, Problem> {
+        // An explicit stack, because a recursion written as a loop can be very deep.
+        let mut pending = vec![node];
+        while let Some(&next) = pending.last() {
+            if self.done.contains_key(&next) {
+                pending.pop();
+                continue;
+            }
+            let (mut arguments, waiting) = (self.dependencies(next), pending.len());
+            for argument in arguments.iter_mut().rev() {
+                match self.done.get(argument) {
+                    Some(&lowered) => *argument = lowered,
+                    None => pending.push(*argument),
+                }
+            }
+            if pending.len() == waiting {
+                let lowered = self.translate(next, &arguments)?;
+                self.done.insert(next, lowered);
+            }
+        }
+        Ok(self.done[&node])
+    }
+
+    /// The compiled form of `node`, with all its values.
+    pub fn lower_in_full(&mut self, node: NodeId) -> Result<NodeId, Problem> {
+        let lowered = self.lower(node)?;
+        Ok(self.compiled.spelt_out(lowered, self.graph.nodes.size(node)))
+    }
+
+    /// The places that an [`Op::Take`] or [`Op::AddAt`] node uses, checked.
+    pub fn indices(&mut self, id: NodeId) -> Result<Arc<[u32]>, Problem> {
+        let (nodes, node) = (&self.graph.nodes, &self.graph.nodes[id]);
+        let places = self.lower_in_full(node.arguments[1])?;
+        let message = "indices must be data, not functions of random variables";
+        let places =
+            self.compiled.values(places).ok_or_else(|| Problem::Unsupported(message.into()))?;
+        let limit = nodes.size(if node.op == Op::Take { node.arguments[0] } else { id });
+        check_indices(places.values(), nodes[node.arguments[1]].shape, limit)?;
+        Ok(places.values().iter().map(|&place| place as u32).collect())
+    }
+
+    pub fn hierarchy(&self, variable: usize) -> Option<&'a Hierarchy> {
+        let Source::Position(hierarchies) = self.source else { return None };
+        hierarchies
+            .binary_search_by_key(&variable, |each| each.variable)
+            .ok()
+            .map(|at| &hierarchies[at])
+    }
+
+    /// The node that `node` stands for, if it is another name for one.
+    fn alias(&self, node: NodeId) -> Option<NodeId> {
+        let variable = |node: NodeId| match self.graph.nodes[node].op {
+            Op::Variable(number) => Some(&self.graph.variables[number as usize]),
+            _ => None,
+        };
+        if self.graph.nodes[node].op == Op::Whole(Whole::Cholesky) {
+            let coordinates =
+                variable(self.graph.nodes[node].arguments[0])?.coordinates.as_ref()?;
+            return coordinates.factor.filter(|_| matches!(self.source, Source::Position(_)));
+        }
+        let variable = variable(node)?;
+        match (variable.role, self.source) {
+            (Role::Parameter, Source::Draw | Source::DrawAndData)
+            | (Role::Observed, Source::DrawAndData) => None,
+            _ => Some(variable.value),
+        }
+    }
+
+    fn dependencies(&self, node: NodeId) -> Arguments {
+        match self.graph.nodes[node].op {
+            Op::Free(number) | Op::Standard(number) => {
+                let coordinates = self.graph.variables[number as usize].coordinates.as_ref();
+                let standardised = coordinates.and_then(|coordinates| coordinates.standardised);
+                match (self.graph.nodes[node].op, self.hierarchy(number as usize).zip(standardised))
+                {
+                    (_, None) => Arguments::new(),
+                    (Op::Free(_), Some((_, own))) => {
+                        [own.standard, own.location, own.scale][..].into()
+                    }
+                    (_, Some((hierarchy, _))) => {
+                        [hierarchy.spread].into_iter().chain(hierarchy.mean).collect()
+                    }
+                }
+            }
+            _ => self
+                .alias(node)
+                .map_or_else(|| self.graph.nodes[node].arguments.clone(), |a| [a][..].into()),
+        }
+    }
+
+    /// `σ`, `μ` and `1 + P·σ²` of a hierarchy whose mean and spread are lowered.
+    pub fn hierarchy_parts(&mut self, hierarchy: &Hierarchy) -> [NodeId; 3] {
+        let (compiled, size) =
+            (&mut self.compiled, self.graph.variables[hierarchy.variable].shape.size());
+        let spread = compiled.scale(self.done[&hierarchy.spread], hierarchy.factor);
+        let mean = hierarchy.mean.map_or_else(|| compiled.number(0.0), |mean| self.done[&mean]);
+        let (precision, variance) =
+            (compiled.input(hierarchy.settings, size), compiled.multiply(spread, spread));
+        let ratio = compiled.multiply(precision, variance);
+        [spread, mean, compiled.shift(ratio, 1.0)]
+    }
+
+    fn standard(&mut self, hierarchy: &Hierarchy, coordinate: NodeId) -> NodeId {
+        let [spread, mean, information] = self.hierarchy_parts(hierarchy);
+        let (compiled, size) =
+            (&mut self.compiled, self.graph.variables[hierarchy.variable].shape.size());
+        let mut pull = compiled.input(hierarchy.settings + size, size);
+        if compiled.nodes.constant(mean) != Some(0.0) {
+            let (precision, negated) =
+                (compiled.input(hierarchy.settings, size), compiled.scale(mean, -1.0));
+            let expected = compiled.multiply(precision, negated);
+            pull = compiled.add(pull, expected);
+        }
+        let variance = compiled.reciprocal(information);
+        let sd = compiled.map(Map::Sqrt, &[variance]);
+        let shift = compiled.multiply(pull, sd);
+        let shift = compiled.multiply(shift, spread);
+        let shifted = compiled.add(coordinate, shift);
+        compiled.multiply(shifted, sd)
+    }
+
+    fn translate(&mut self, id: NodeId, arguments: &[NodeId]) -> Result<NodeId, Problem> {
+        let graph = self.graph;
+        let (node, size) = (&graph.nodes[id], graph.nodes.size(id));
+        if size == 0 {
+            return Ok(self.compiled.array(Vec::new()));
+        }
+        if self.alias(id).is_some() {
+            return Ok(arguments[0]);
+        }
+        let size_of = |index: usize| graph.nodes.size(node.arguments[index]);
+        let compiled = &mut self.compiled;
+        let in_full = |compiled: &mut Simplifier| -> Arguments {
+            let places = arguments.iter().enumerate();
+            places.map(|(index, &each)| compiled.spelt_out(each, size_of(index))).collect()
+        };
+        Ok(match node.op {
+            Op::Constant(bits) => compiled.number(f64::from_bits(bits)),
+            Op::Data(table) => compiled.data(graph.nodes.tables.data[table as usize].clone(), size),
+            Op::Variable(number) => {
+                compiled.input(graph.variables[number as usize].places.start, size)
+            }
+            Op::Free(_) if !arguments.is_empty() => {
+                let scaled = compiled.multiply(arguments[0], arguments[2]);
+                compiled.add(scaled, arguments[1])
+            }
+            Op::Free(number) | Op::Standard(number) => {
+                let coordinates = graph.variables[number as usize].coordinates.as_ref();
+                let coordinate =
+                    compiled.input(coordinates.map_or(0, |each| each.places.start), size);
+                self.hierarchy(number as usize)
+                    .map_or(coordinate, |each| self.standard(each, coordinate))
+            }
+            Op::Map(map) => compiled.map(map, arguments),
+            Op::Reduce(Reduce::Sum) => compiled.sum(arguments[0], size_of(0)),
+            Op::Slice(start) => compiled.slice(arguments[0], start as usize, size),
+            Op::Concatenate => {
+                let pieces = in_full(compiled);
+                compiled.concatenate(&pieces)
+            }
+            Op::Take | Op::AddAt => {
+                let places = self.indices(id)?;
+                let compiled = &mut self.compiled;
+                if node.op == Op::Take {
+                    return Ok(compiled.gather(arguments[0], places));
+                }
+                let places = compiled.nodes.add_indices(places);
+                compiled.scatter(arguments[0], places, size)
+            }
+            Op::Whole(Whole::MatrixProduct { rows, inner, .. })
+                if compiled.is_constant(arguments[0]) && inner > 0 =>
+            {
+                let left = compiled.spelt_out(arguments[0], size_of(0));
+                self.data_product(left, (rows as usize, inner as usize), arguments[1], size)
+            }
+            op => {
+                let arguments = in_full(compiled);
+                compiled.emit(op, &arguments, size)
+            }
+        })
+    }
+
+    /// A data matrix times each column of `right`.
+    fn data_product(
+        &mut self,
+        left: NodeId,
+        shape: (usize, usize),
+        right: NodeId,
+        size: usize,
+    ) -> NodeId {
+        let compiled = &mut self.compiled;
+        let Some(data) = compiled.values(left) else { return left };
+        let matrix = *self.matrices.entry(left).or_insert_with(|| compiled.matrix(data));
+        let columns = (0..size / shape.0).map(|column| {
+            let column = compiled.slice(right, column * shape.1, shape.1);
+            let product = compiled.product(matrix, shape, false, column);
+            compiled.spelt_out(product, shape.0)
+        });
+        let columns: Vec<NodeId> = columns.collect();
+        compiled.concatenate(&columns)
+    }
+}
