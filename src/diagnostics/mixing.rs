@@ -4,41 +4,58 @@ use std::cell::RefCell;
 
 use realfft::RealFftPlanner;
 
-use crate::model::lanes::{Kernel, Level, Wide};
+use crate::model::lanes::{Kernel, LANES, Lanes, Level, Wide};
 
 /// From this lag on, one Fourier transform is cheaper than a product for each further lag.
-const DIRECT_LAGS: usize = 64;
+const DIRECT_LAGS: usize = 128;
 
 thread_local! {
     static PLANNER: RefCell<RealFftPlanner<f64>> = RefCell::new(RealFftPlanner::new());
 }
 
-/// Adds up `term(a, b)` over pairs, with the widest instructions there are. The order of the sum
-/// is the same for all of them.
+/// Adds up `term(a, b)` over pairs, in independent partial sums that the compiler vectorises.
+#[inline]
 pub(super) fn sum_pairs(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    struct Sum<'a, F>(&'a [f64], &'a [f64], F);
-
-    impl<F: Fn(f64, f64) -> f64> Kernel for Sum<'_, F> {
-        type Output = f64;
-
-        #[inline(always)]
-        fn run<R: Wide>(self) -> f64 {
-            let Self(left, right, term) = self;
-            let (left, left_rest) = left.as_chunks::<16>();
-            let (right, right_rest) = right.as_chunks::<16>();
-            let mut sums = [0.0; 16];
-            for (a, b) in left.iter().zip(right) {
-                for lane in 0..16 {
-                    sums[lane] += term(a[lane], b[lane]);
-                }
-            }
-            let rest: f64 = left_rest.iter().zip(right_rest).map(|(&a, &b)| term(a, b)).sum();
-            sums.iter().sum::<f64>() + rest
-        }
-    }
-
     let length = left.len().min(right.len());
-    Level::best().run(Sum(&left[..length], &right[..length], term))
+    let (left, left_rest) = left[..length].as_chunks::<8>();
+    let (right, right_rest) = right[..length].as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for (a, b) in left.iter().zip(right) {
+        sums = std::array::from_fn(|lane| sums[lane] + term(a[lane], b[lane]));
+    }
+    let rest: f64 = left_rest.iter().zip(right_rest).map(|(&a, &b)| term(a, b)).sum();
+    sums.iter().sum::<f64>() + rest
+}
+
+/// The autocovariances at `lag` and at the next, averaged over centred chains.
+struct LagPair<'a> {
+    centred: &'a [f64],
+    length: usize,
+    lag: usize,
+}
+
+impl Kernel for LagPair<'_> {
+    type Output = [f64; 2];
+
+    #[inline(always)]
+    fn run<R: Wide>(self) -> [f64; 2] {
+        let Self { centred, length, lag } = self;
+        let (mut even, mut odd, mut rests) = (R::splat(0.0), R::splat(0.0), [0.0; 2]);
+        for chain in centred.chunks_exact(length) {
+            let [first, near, far] =
+                [0, lag, lag + 1].map(|skip| chain[skip..].as_chunks::<LANES>().0);
+            for ((&first, &near), &far) in first.iter().zip(near).zip(far) {
+                let first = R::load(&Lanes(first));
+                even += first * R::load(&Lanes(near));
+                odd += first * R::load(&Lanes(far));
+            }
+            let left = &chain[far.len() * LANES..];
+            for (rest, lag) in rests.iter_mut().zip(lag..) {
+                *rest += left.iter().zip(&left[lag..]).map(|(a, b)| a * b).sum::<f64>();
+            }
+        }
+        [even.total() + rests[0], odd.total() + rests[1]].map(|sum| sum / centred.len() as f64)
+    }
 }
 
 /// The mean, taken about the first value so that equal values give it back exactly.
@@ -96,31 +113,27 @@ impl<'a> Centred<'a> {
             return size;
         }
         let mut all_lags = None;
-        let mut correlation = |lag: usize| {
-            let covariance = if lag < DIRECT_LAGS {
-                self.autocovariance(lag)
+        let (centred, length) = (self.values, self.length);
+        let mut correlations = |lag: usize| {
+            let covariances = if lag < DIRECT_LAGS {
+                Level::best().run(LagPair { centred, length, lag })
             } else {
-                all_lags.get_or_insert_with(|| autocovariances(self.values, self.length))[lag]
+                let all = all_lags.get_or_insert_with(|| autocovariances(centred, length));
+                [all[lag], all[lag + 1]]
             };
-            1.0 - (self.within - covariance) / pooled
+            covariances.map(|covariance| 1.0 - (self.within - covariance) / pooled)
         };
-        let (mut even, mut odd, mut lag) = (1.0, correlation(1), 2);
+        let (mut even, mut odd, mut lag) = (1.0, correlations(0)[1], 2);
         let (mut sum, mut least_pair) = (0.0, f64::INFINITY);
         while lag + 2 < self.length && even + odd > 0.0 {
             least_pair = least_pair.min(even + odd);
             sum += least_pair;
-            (even, odd) = (correlation(lag), correlation(lag + 1));
+            [even, odd] = correlations(lag);
             lag += 2;
         }
         // The last even lag lowers the variance of the estimate for antithetic chains.
         let last = if even > 0.0 || even + odd >= 0.0 { even } else { 0.0 };
         size / (2.0 * sum - 1.0 + last).max(1.0 / size.log10())
-    }
-
-    fn autocovariance(&self, lag: usize) -> f64 {
-        let chains = self.values.chunks_exact(self.length);
-        let sum: f64 = chains.map(|chain| sum_pairs(chain, &chain[lag..], |a, b| a * b)).sum();
-        sum / self.values.len() as f64
     }
 }
 

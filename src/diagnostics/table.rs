@@ -7,8 +7,8 @@ use super::ranks::Scores;
 use crate::Draws;
 use crate::engines::Constants;
 
-/// Columns transposed together: two cache lines of each draw.
-pub(crate) const TILE: usize = 16;
+/// Columns transposed together: four cache lines of each draw.
+pub(crate) const TILE: usize = 32;
 
 /// A view of chains that hold their draws one after another.
 pub(crate) struct Table<'a> {
@@ -37,12 +37,7 @@ impl<'a> Table<'a> {
         let tiles =
             columns.par_chunks(tile_width).map_init(scratch, |(estimator, tile), columns| {
                 tile.resize(columns.len() * stride, 0.0);
-                let rows = self.chains.iter().flat_map(|chain| chain.chunks_exact(self.width));
-                for (draw, row) in rows.enumerate() {
-                    for (slot, &column) in columns.iter().enumerate() {
-                        tile[slot * stride + draw] = row[column];
-                    }
-                }
+                self.transpose(columns, tile, stride);
                 tile.chunks_exact(stride)
                     .map(|column| estimator.estimate(&column[..total], self.length, &self.scores))
                     .collect::<Vec<_>>()
@@ -70,6 +65,22 @@ impl<'a> Table<'a> {
             }
         }
         estimates
+    }
+
+    /// Copies columns into `tile`, `stride` apart. Eight draws at a time fill a cache line of it,
+    /// and keep eight loads from memory under way.
+    fn transpose(&self, columns: &[usize], tile: &mut [f64], stride: usize) {
+        let blocks = self.chains.iter().flat_map(|chain| chain.chunks(8 * self.width));
+        let mut first = 0;
+        for block in blocks {
+            let draws = block.len() / self.width;
+            for (&column, values) in columns.iter().zip(tile.chunks_exact_mut(stride)) {
+                for (draw, value) in values[first..first + draws].iter_mut().enumerate() {
+                    *value = block[draw * self.width + column];
+                }
+            }
+            first += draws;
+        }
     }
 
     fn all_chains_move(&self) -> bool {

@@ -72,7 +72,8 @@ pub(super) fn run_rounds(
         };
         outcome.times.failed += clock.elapsed();
         let length = chains.length();
-        let mut wanted = ((length as f64 * growth(need)) as usize).min(allowed);
+        // Even, so that splitting the chains drops no draw.
+        let mut wanted = ((length as f64 * growth(need)) as usize).next_multiple_of(2).min(allowed);
         if wanted > length && length < room && chains.reserve(wanted.min(room)).is_err() {
             room = length;
         }
