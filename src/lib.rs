@@ -25,3 +25,10 @@ pub use engines::{Engine, Sampler};
 pub use error::Error;
 pub use fit::Fit;
 pub use run::{CheckTimes, Run};
+
+/// Runs the programs in these pages as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/gibbs.md")]
+#[doc = include_str!("../docs/mean-field.md")]
+#[doc = include_str!("../docs/mean-vector.md")]
+struct ConjugateManual;

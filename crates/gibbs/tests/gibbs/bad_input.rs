@@ -96,6 +96,10 @@ fn values_that_are_not_finite_or_in_range_are_named() {
         Gaussian::new([0.0, f64::NAN], Covariance::identity(2).unwrap()),
         "entry 2 of the mean is NaN",
     );
+    refused(data().push_weighted(&[f64::NAN; 3], 2.0), "row 5, column 1 of the data is NaN");
+    let mut heavy = Moments::new(1).unwrap();
+    heavy.push_weighted(&[0.0], 1e200).unwrap();
+    refused(heavy.push_weighted(&[1e100], 1e200), "sum of squares is beyond the range");
     refused(Gamma::new(0.0, 1.0), "Gamma shape is 0");
     refused(Gamma::new(1.0, f64::NAN), "Gamma rate is NaN");
     refused(
@@ -155,4 +159,17 @@ fn a_draw_that_is_not_finite_is_named() {
     let mean = sweep.state().variable("mu").unwrap();
     sweep.state_mut()[mean][0] = f64::NAN;
     refused(sweep.step(&mut rng()), "`precision[1,1]` is NaN");
+}
+
+#[test]
+fn a_normal_wishart_prior_absurdly_far_from_the_data_is_refused() {
+    let pose = |distance: f64| {
+        let precision = Wishart::from_rate(6.5, &PRIOR).unwrap();
+        MultivariateNormal::new(
+            NormalWishart { mean: vec![distance; 3], weight: 1.0, precision },
+            data(),
+        )
+    };
+    assert!(pose(1e6).is_ok());
+    refused(pose(1e9), "Wishart rate plus the data's scatter is not positive definite");
 }
