@@ -14,9 +14,9 @@ type Data = [f64; COUNT];
 
 /// `tau ~ Gamma(1, 1)`, `mu ~ Normal(0, variance 1/tau)` and `y ~ Normal(mu, variance 1/tau)`.
 /// The field gives the posterior in the form that an engine takes.
-struct Normal<T>(fn(&Data) -> Result<T, ConjugateError>);
+struct ThreeValues<T>(fn(&Data) -> Result<T, ConjugateError>);
 
-impl<T: Sync> Generative for Normal<T> {
+impl<T: Sync> Generative for ThreeValues<T> {
     type Data = Data;
     type Target = T;
 
@@ -83,7 +83,7 @@ impl LogDensity for Density {
 fn calibrate<T: Sync>(
     name: &str,
     engine: impl Engine<T> + Sync,
-    model: Normal<T>,
+    model: ThreeValues<T>,
 ) -> Result<Vec<Panel>, Error> {
     let ranks = Calibration::default().replications(2_000).test(&Run::new(engine), &model)?;
     println!("{name}\n{ranks}\n");
@@ -96,9 +96,9 @@ fn calibrate<T: Sync>(
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let rows = [
-        calibrate("NUTS", Nuts::default(), Normal(|data| Ok(Density(*data))))?,
-        calibrate("Gibbs", Gibbs::default(), Normal(conjugate))?,
-        calibrate("Mean-field", Cavi::default(), Normal(conjugate))?,
+        calibrate("NUTS", Nuts::default(), ThreeValues(|data| Ok(Density(*data))))?,
+        calibrate("Gibbs", Gibbs::default(), ThreeValues(conjugate))?,
+        calibrate("Mean-field", Cavi::default(), ThreeValues(conjugate))?,
     ];
     Figure::new(3, rows.concat())
         .title("Ranks of the truth in 2,000 simulated fits: high then low means too narrow")

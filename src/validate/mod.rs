@@ -11,6 +11,7 @@
 //! which is 0.01 unless set. Results depend on the seed, and not on the number of threads.
 
 mod bands;
+mod built;
 mod calibration;
 mod comparison;
 #[cfg(feature = "plots")]

@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod broken;
+mod built;
 mod false_alarms;
 mod gibbs;
 mod nuts;
