@@ -4,7 +4,7 @@ use std::any::Any;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use crate::diagnostics::{Column, Estimate, Table, sampler_warnings};
+use crate::diagnostics::{Column, Estimate, Table, check_sampler};
 use crate::engines::{Constants, Totals};
 use crate::run::in_pool;
 use crate::{CheckTimes, Draws, Error, Summary, Warning};
@@ -58,9 +58,9 @@ impl Fit {
 
     pub(crate) fn summarise(&self, estimates: Vec<Estimate>) -> Summary {
         let mut summary = Summary::new(&self.draws, estimates);
-        summary.warnings.extend(sampler_warnings(&self.statistics, &self.totals));
-        summary.warnings.extend_from_slice(&self.run_warnings);
         summary.notes.clone_from(&self.notes);
+        check_sampler(&self.statistics, &self.totals, &mut summary);
+        summary.warnings.extend_from_slice(&self.run_warnings);
         summary
     }
 
@@ -76,7 +76,7 @@ impl Fit {
 
     /// Things to know about the run that do not make it unreliable.
     pub fn notes(&self) -> &[String] {
-        &self.notes
+        &self.summary().notes
     }
 
     /// Writes the draws; see [`Draws::write_csv`].
