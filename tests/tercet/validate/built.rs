@@ -17,7 +17,7 @@ fn hierarchy() -> Model {
     let mu = m.param("mu", Normal::new(0.0, 5.0));
     let tau = m.param("tau", HalfNormal::new(5.0));
     let theta = m.params("theta", 4, Normal::new(mu, tau));
-    m.observe("y", Normal::new(theta, &[15.0, 10.0, 9.0, 11.0]), &[0.0; 4]);
+    m.observe("y", Normal::new(theta, [15.0, 10.0, 9.0, 11.0]), [0.0; 4]);
     m.build().unwrap()
 }
 
@@ -26,10 +26,10 @@ fn constrained() -> Model {
     let m = Model::builder();
     let chance = m.param("chance", Beta::new(2.0, 3.0));
     let rate = m.param("rate", Gamma::with_rate(3.0, 0.5));
-    let shares = m.param("shares", Dirichlet::new(&[1.0, 2.0, 3.0]));
-    m.observe("successes", Binomial::new(10, chance), &[0, 0]);
-    m.observe("counts", Poisson::new(rate * chance), &[0, 0, 0]);
-    m.observe("split", Multinomial::new(6, shares), &[6, 0, 0]);
+    let shares = m.param("shares", Dirichlet::new([1.0, 2.0, 3.0]));
+    m.observe("successes", Binomial::new(10, chance), [0, 0]);
+    m.observe("counts", Poisson::new(rate * chance), [0, 0, 0]);
+    m.observe("split", Multinomial::new(6, shares), [6, 0, 0]);
     m.build().unwrap()
 }
 
@@ -50,7 +50,7 @@ fn nuts_is_calibrated_over_many_replications() {
 fn a_flat_prior_cannot_be_calibrated_and_is_named() {
     let m = Model::builder();
     let level = m.param("level", Flat::new());
-    m.observe("y", Normal::new(level, 1.0), &[0.0]);
+    m.observe("y", Normal::new(level, 1.0), [0.0]);
     let ranks =
         Calibration::default().test(&Run::new(Nuts::default()), &m.build().unwrap()).unwrap();
     assert_eq!(ranks.verdict().outcome(), Outcome::Inconclusive);
