@@ -3,6 +3,7 @@
 pub use crate::cavi::Cavi;
 pub use crate::engines::{Engine, Sampler, Setup, Start, Trace};
 pub use crate::gibbs::Gibbs;
+pub use crate::model::builder::Builder;
 pub use crate::model::distribution::{
     Bernoulli, Beta, Binomial, Categorical, Cauchy, Dirichlet, Exponential, Flat, Gamma,
     HalfCauchy, HalfNormal, HalfStudentT, HiddenMarkov, InverseGamma, InverseWishart, Laplace, Lkj,

@@ -6,6 +6,8 @@ use crate::lanes::LANES;
 
 /// The relative gap that counts as agreement.
 const TOLERANCE: f64 = 1e-5;
+/// A slope with a smaller relative error than this is preferred to any with a larger one.
+const RESOLVED: f64 = 1e-2;
 /// The steps tried are these powers of ten times the coordinate's size, so that the check does not
 /// depend on units.
 const STEP_EXPONENTS: [i32; 12] = [-4, -5, -3, -6, -2, -7, -8, -9, -10, -12, 0, 2];
@@ -114,7 +116,12 @@ fn derivative(
         // A large step is for a wide coordinate that happens to be near zero. It can also jump
         // over all the detail, so it must agree with the small ones.
         let is_credible = exponent < 0 || (fine - best.0).abs() <= best.1;
-        if error < best.1 && is_credible {
+        // Beyond a narrow coordinate's detail the slope and its error are both tiny.
+        let rank = |slope: f64, error: f64| (error > RESOLVED * slope.abs(), error);
+        if is_credible
+            && (best.0.is_nan() || rank(fine, error) < rank(best.0, best.1))
+            && error.is_finite()
+        {
             best = (fine + (fine - coarse) / 3.0, error);
         }
         if best.1 <= 0.01 * TOLERANCE * best.0.abs() {

@@ -42,10 +42,14 @@ impl Builder {
         self.node(Op::Concatenate, &parts, Shape::Vector(length))
     }
 
-    /// A matrix with these vectors as its columns.
+    /// A matrix with these vectors as its columns. A scalar fills its column.
     pub fn columns<'m>(&'m self, columns: impl IntoIterator<Item: Into<Operand<'m>>>) -> Expr<'m> {
-        let columns: Vec<Expr<'m>> = columns.into_iter().map(|each| self.value(each)).collect();
-        let rows = columns.first().map_or(0, |column| column.shape().size());
+        let mut columns: Vec<Expr<'m>> = columns.into_iter().map(|each| self.value(each)).collect();
+        let mut shapes = columns.iter().map(|column| column.shape());
+        let rows = shapes.find(|&shape| shape != Shape::Scalar).map_or(1, Shape::size);
+        for column in columns.iter_mut().filter(|column| column.shape() == Shape::Scalar) {
+            *column = column.expand(Shape::Vector(rows));
+        }
         match columns.iter().find(|column| column.shape() != Shape::Vector(rows)) {
             Some(odd) => odd.misfit("a matrix", format_args!("vectors of {rows}")),
             None => self.node(Op::Concatenate, &columns, Shape::Matrix(rows, columns.len())),
@@ -62,7 +66,7 @@ impl Builder {
         if shape.size() > SIZE_LIMIT {
             return self.fail(Problem::TooLarge(shape));
         }
-        let (rows, columns) = shape.as_column();
+        let (rows, columns) = if shape.size() == 0 { (0, 0) } else { shape.as_column() };
         let places = (0..columns).flat_map(|column| (0..rows).map(move |row| (row, column)));
         let values: Vec<f64> = places.map(|(row, column)| value(row, column) as f64).collect();
         self.expr(|nodes| nodes.add_data(Data::flat(values), shape))
@@ -108,8 +112,9 @@ impl<'m> Expr<'m> {
         self.rearrange(shape, |row, column| row % rows + column % columns * rows)
     }
 
-    /// The same values, column by column, in another shape.
-    pub fn reshape(self, shape: Shape) -> Self {
+    /// The same values, column by column, in another shape: a length, or `(rows, columns)`.
+    pub fn reshape(self, shape: impl Into<Shape>) -> Self {
+        let shape = shape.into();
         if self.shape().size() != shape.size() {
             return self.misfit("`reshape`", format_args!("{} values", shape.size()));
         }
@@ -125,6 +130,9 @@ impl<'m> Expr<'m> {
     /// indices, as in `effect.at(&group)`.
     pub fn at(self, index: impl Into<Operand<'m>>) -> Self {
         let index = self.sibling(index);
+        if index.shape().size() > SIZE_LIMIT {
+            return self.builder.fail(Problem::TooLarge(index.shape()));
+        }
         let (rows, columns) = self.shape().as_column();
         let checked = {
             let graph = self.builder.graph.borrow();
@@ -140,6 +148,9 @@ impl<'m> Expr<'m> {
                 self.unary(Op::Slice(place as u32), Shape::Scalar)
             }
             (_, Shape::Vector(_), shape, _) => self.builder.node(Op::Take, &[self, index], shape),
+            (_, _, _, Some(row)) => {
+                self.rearrange(Shape::Vector(columns), |column, _| column * rows + row as usize)
+            }
             (_, _, Shape::Matrix(..), _) => index.misfit("`at` on a matrix", "a vector of indices"),
             (_, _, shape, _) => {
                 // Taking each row's own number first checks indices that are not yet known.
@@ -240,7 +251,10 @@ impl<'m> Expr<'m> {
 
     /// `ln Σ e^x` over each row of a matrix, or over a whole vector.
     pub fn log_sum_exp(self) -> Self {
-        if let Shape::Matrix(_, columns @ 1..) = self.shape() {
+        if let Shape::Matrix(rows, columns) = self.shape() {
+            if self.shape().size() == 0 {
+                return self.sibling(f64::NEG_INFINITY).expand(Shape::Vector(rows));
+            }
             return log_sum_exp(&(0..columns).map(|index| self.column(index)).collect::<Vec<_>>());
         }
         let shift = self.unary(Op::Reduce(Reduce::Shift), Shape::Scalar).with(Map::Shift, f64::MIN);

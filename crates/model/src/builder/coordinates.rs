@@ -31,9 +31,10 @@ impl Builder {
             factor: factor.map(|factor| factor.node),
             standardised: law.standardise(standard),
         };
-        if value.shape() != standard.shape()
-            || shape.is_some() && law.support(self).event.rank() == 2
-        {
+        if shape.is_some() && law.support(self).event.rank() == 2 {
+            let message = "a prior on matrices gives the shape itself; use `param`, not `params`";
+            self.fail(Problem::Shape(message.to_string()));
+        } else if value.shape() != standard.shape() {
             let message = "the prior's arguments do not fit the parameter's shape";
             self.fail(Problem::Shape(message.to_string()));
         }

@@ -1,7 +1,7 @@
 //! Expressions, and what they do value by value.
 
 use std::f64::consts::LN_2;
-use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use super::{Builder, Number, Operand};
 use crate::distribution::Event;
@@ -118,6 +118,16 @@ impl<'m> Expr<'m> {
         self.sin() / self.cos()
     }
 
+    /// The inverse sine.
+    pub fn asin(self) -> Self {
+        (self / (((1.0 - self) * (1.0 + self)).sqrt() + 1.0)).atan() * 2.0
+    }
+
+    /// The inverse cosine.
+    pub fn acos(self) -> Self {
+        ((1.0 - self) / (1.0 + self)).sqrt().atan() * 2.0
+    }
+
     /// The hyperbolic sine.
     pub fn sinh(self) -> Self {
         (self.exp_m1() - (-self).exp_m1()) * 0.5
@@ -133,6 +143,17 @@ impl<'m> Expr<'m> {
         let sign = self.less(0.0).select(-1.0, 1.0);
         let shortfall = (self * sign * -2.0).exp_m1();
         -sign * shortfall / (shortfall + 2.0)
+    }
+
+    /// The inverse hyperbolic sine.
+    pub fn asinh(self) -> Self {
+        let sign = self.less(0.0).select(-1.0, 1.0);
+        sign * (self * sign + self.square() / ((self.square() + 1.0).sqrt() + 1.0)).ln_1p()
+    }
+
+    /// The inverse hyperbolic cosine.
+    pub fn acosh(self) -> Self {
+        (self - 1.0 + (self - 1.0).sqrt() * (self + 1.0).sqrt()).ln_1p()
     }
 
     /// The inverse hyperbolic tangent.
@@ -211,7 +232,7 @@ impl<'m> Expr<'m> {
 }
 
 macro_rules! operators {
-    ($($operator:ident $method:ident $map:ident $(, $assign:ident $assign_method:ident)?;)*) => {$(
+    ($($operator:ident $method:ident $map:ident, $assign:ident $assign_method:ident;)*) => {$(
         impl<'m, T: Into<Operand<'m>>> $operator<T> for Expr<'m> {
             type Output = Self;
 
@@ -220,11 +241,11 @@ macro_rules! operators {
             }
         }
 
-        $(impl<'m, T: Into<Operand<'m>>> $assign<T> for Expr<'m> {
+        impl<'m, T: Into<Operand<'m>>> $assign<T> for Expr<'m> {
             fn $assign_method(&mut self, other: T) {
                 *self = self.with(Map::$map, other);
             }
-        })?
+        }
 
         operators!(@left $operator $method [] f64);
         operators!(@left $operator $method [T: Number] &[T]);
@@ -246,7 +267,7 @@ operators! {
     Add add Add, AddAssign add_assign;
     Sub sub Subtract, SubAssign sub_assign;
     Mul mul Multiply, MulAssign mul_assign;
-    Div div Divide;
+    Div div Divide, DivAssign div_assign;
 }
 
 impl Neg for Expr<'_> {

@@ -223,7 +223,12 @@ impl Builder {
         let exempt = usize::from(matches!(op, Op::Whole(Whole::MatrixProduct { .. })));
         let result = (!matches!(op, Op::Variable(_))).then_some(shape);
         let mut shapes = arguments[exempt..].iter().map(|each| each.shape()).chain(result);
-        if let Some(large) = shapes.find(|shape| shape.size() > SIZE_LIMIT) {
+        // An empty matrix may still have a long side.
+        let is_large = |shape: &Shape| {
+            let (rows, columns) = shape.as_row();
+            shape.size().max(rows).max(columns) > SIZE_LIMIT
+        };
+        if let Some(large) = shapes.find(is_large) {
             return self.fail(Problem::TooLarge(large));
         }
         let arguments: SmallVec<[NodeId; 4]> = arguments.iter().map(|each| each.node).collect();

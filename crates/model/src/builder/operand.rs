@@ -28,6 +28,12 @@ macro_rules! numbers {
                 Self(Source::Number(value.to_f64()))
             }
         }
+
+        impl From<&$type> for Operand<'_> {
+            fn from(value: &$type) -> Self {
+                (*value).into()
+            }
+        }
     )*};
 }
 
@@ -42,7 +48,7 @@ impl Number for bool {
 /// An expression, a number, data, or a list of expressions to stack.
 ///
 /// Borrowed data is copied. A `Vec<f64>` or `Mat<f64>` is moved in, and an `Arc` of either (or of
-/// a slice) is shared.
+/// a slice) is shared. An array of arrays is a matrix, written row by row.
 #[derive(Clone)]
 pub struct Operand<'m>(Source<'m>);
 
@@ -92,6 +98,9 @@ macro_rules! conversions {
 
 conversions! {
     [] Expr<'m>: |expr| Self(Source::Expr(expr));
+    [] &Expr<'m>: |expr| (*expr).into();
+    [] &[Expr<'m>]: |parts| parts.to_vec().into();
+    [] &Vec<Expr<'m>>: |parts| parts.clone().into();
     [] Vec<Expr<'m>>: |parts| Self(Source::Stack(parts));
     [const N: usize] [Expr<'m>; N]: |parts| parts.to_vec().into();
     [T: Number] Vec<T>: |values| Self::vector(values.into_iter().map(T::to_f64).collect::<Vec<_>>());
@@ -99,6 +108,13 @@ conversions! {
     [T: Number] &Vec<T>: |values| values.as_slice().into();
     [T: Number, const N: usize] [T; N]: |values| values.as_slice().into();
     [T: Number, const N: usize] &[T; N]: |values| values.as_slice().into();
+    [T: Number, const K: usize] &[[T; K]]: |rows| {
+        Mat::from_fn(rows.len(), K, |row, column| rows[row][column].to_f64()).into()
+    };
+    [T: Number, const K: usize] &Vec<[T; K]>: |rows| rows.as_slice().into();
+    [T: Number, const K: usize] Vec<[T; K]>: |rows| rows.as_slice().into();
+    [T: Number, const K: usize, const N: usize] [[T; K]; N]: |rows| rows.as_slice().into();
+    [T: Number, const K: usize, const N: usize] &[[T; K]; N]: |rows| rows.as_slice().into();
     [] Arc<[f64]>: |values| Self::vector(values);
     [] Arc<Vec<f64>>: |values| Self::vector(SharedVec(values));
     [] &Col<f64>: |column| column.iter().copied().collect::<Vec<_>>().into();
@@ -109,6 +125,7 @@ conversions! {
         let shape = Shape::Matrix(matrix.nrows(), matrix.ncols());
         Self(Source::Data(Data::dense(matrix), shape))
     };
+    [] SparseColMat<usize, f64>: |matrix| matrix.as_ref().into();
     [] &SparseColMat<usize, f64>: |matrix| matrix.as_ref().into();
     [] SparseColMatRef<'_, usize, f64>: |matrix| {
         let shape = Shape::Matrix(matrix.nrows(), matrix.ncols());

@@ -134,11 +134,11 @@ impl Form {
     /// Names the first term that is not finite at `position`.
     pub fn explain(&self, shared: &Shared, position: &[f64], settings: &[f64]) -> Option<String> {
         let terms = || {
-            shared
-                .graph
-                .variables
-                .iter()
-                .filter_map(|each| Some((each.name.as_str(), each.log_density?)))
+            // Bounds that cross show only in the Jacobian.
+            shared.graph.variables.iter().flat_map(|each| {
+                let log_jacobian = each.coordinates.as_ref().map(|each| each.log_jacobian);
+                each.log_density.into_iter().chain(log_jacobian).map(|node| (&*each.name, node))
+            })
         };
         let program = compile(&shared.graph, self.source(), self.inputs(shared), terms()).ok()?;
         let mut machine = Machine::<f64>::default();

@@ -1,7 +1,7 @@
 //! What can be proved of a node's values from a few levels of its graph.
 
 use super::Simplifier;
-use crate::graph::{Map, NodeId, Op, Special, Whole};
+use crate::graph::{Data, Map, NodeId, Op, Special, Whole};
 
 /// The levels looked through. A fixed number keeps compile time linear.
 const DEPTH: u32 = 6;
@@ -21,11 +21,7 @@ impl Simplifier {
         let hull = |a: (f64, f64), b: (f64, f64)| (a.0.min(b.0), a.1.max(b.1));
         let (low, high) = match self.op(node) {
             Op::Constant(bits) => (f64::from_bits(bits), f64::from_bits(bits)),
-            Op::Data(_) => self.nodes.data(node).map_or(ANYTHING, |data| {
-                data.values()
-                    .iter()
-                    .fold((f64::INFINITY, f64::NEG_INFINITY), |range, &v| hull(range, (v, v)))
-            }),
+            Op::Data(_) => self.nodes.data(node).map_or(ANYTHING, Data::range),
             Op::Slice(start) => {
                 let whole = self.argument(node, 0);
                 let is_simplex = matches!(self.op(whole), Op::Whole(Whole::Simplex(_)));
@@ -62,7 +58,7 @@ impl Simplifier {
     }
 
     fn is_finite_within(&self, node: NodeId, depth: u32) -> bool {
-        let is_finite = |data: &crate::graph::Data| data.find(|value| !value.is_finite()).is_none();
+        let is_finite = |data: &Data| data.range().0.is_finite() && data.range().1.is_finite();
         match self.op(node) {
             Op::Input(_) | Op::Map(Map::Share | Map::MinorShare | Map::Less) => true,
             Op::Constant(bits) => f64::from_bits(bits).is_finite(),

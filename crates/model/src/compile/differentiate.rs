@@ -1,7 +1,11 @@
 //! Reverse-mode differentiation, as more nodes of the same graph.
 
 use super::Simplifier;
-use crate::graph::{Map, NodeId, Op, Reduce, Special, Whole};
+use super::partials::partial;
+use crate::graph::{Map, NodeId, Op, Reduce, Whole};
+
+/// A gather of under one value in so many returns its adjoint value by value.
+const SPARSE_GATHER: usize = 32;
 
 /// The derivative of the total with respect to a node, or to its values from `start` on.
 #[derive(Clone, Copy)]
@@ -10,6 +14,9 @@ struct Adjoint {
     /// Whether it may be exactly zero for a value that was never used, which may be infinite or
     /// NaN. Its products must then keep that zero.
     has_gaps: bool,
+    /// Whether it may be infinite where the value is finite, as at the root of zero. Zeros in the
+    /// data that the value was made from must then cancel it.
+    has_poles: bool,
 }
 
 #[derive(Clone, Default)]
@@ -44,7 +51,7 @@ pub(crate) fn differentiate(
         is_active[id.index()] |=
             !is_flat && node.arguments.iter().any(|each| is_active[each.index()]);
     }
-    let seed = Adjoint { node: graph.number(1.0), has_gaps: false };
+    let seed = Adjoint { node: graph.number(1.0), has_gaps: false, has_poles: false };
     let mut sweep = Sweep { graph, received: vec![Received::default(); count], is_active };
     sweep.give(total, seed);
     for node in (0..count as u32).rev().map(NodeId) {
@@ -67,6 +74,7 @@ impl Sweep<'_> {
         first.map_or(second, |first| Adjoint {
             node: self.graph.add(first.node, second.node),
             has_gaps: first.has_gaps && second.has_gaps,
+            has_poles: first.has_poles || second.has_poles,
         })
     }
 
@@ -86,10 +94,20 @@ impl Sweep<'_> {
         let assembled = self.graph.assemble(placed, self.graph.size(node));
         let is_tiled = matches!(self.graph.op(assembled), Op::Assemble { is_tiled: true, .. });
         let has_gaps = !is_tiled || pieces.iter().any(|(_, piece)| piece.has_gaps);
-        Some(self.join(whole, Adjoint { node: assembled, has_gaps }))
+        let has_poles = pieces.iter().any(|(_, piece)| piece.has_poles);
+        Some(self.join(whole, Adjoint { node: assembled, has_gaps, has_poles }))
     }
 
     fn times(&mut self, adjoint: Adjoint, partial: NodeId) -> Adjoint {
+        if adjoint.has_poles
+            && self.graph.is_constant(partial)
+            && self.graph.is_surely_finite(partial)
+        {
+            return Adjoint {
+                node: self.graph.map(Map::Weigh, &[partial, adjoint.node]),
+                ..adjoint
+            };
+        }
         let map = if adjoint.has_gaps { Map::Weigh } else { Map::Multiply };
         Adjoint { node: self.graph.map(map, &[adjoint.node, partial]), ..adjoint }
     }
@@ -119,6 +137,14 @@ impl Sweep<'_> {
                     self.give(piece, with(part));
                 }
             }
+            // A row taken from a large matrix must not cost an array of the matrix's size.
+            Op::Gather(indices) if size * SPARSE_GATHER < first_size => {
+                for (place, &index) in self.graph.nodes.indices(indices).clone().iter().enumerate()
+                {
+                    let piece = with(self.graph.slice(adjoint.node, place, 1));
+                    self.received[arguments[0].index()].pieces.push((index as usize, piece));
+                }
+            }
             Op::Gather(indices) => {
                 let mut is_used = vec![false; first_size];
                 self.graph
@@ -127,10 +153,8 @@ impl Sweep<'_> {
                     .iter()
                     .for_each(|&index| is_used[index as usize] = true);
                 let node = self.graph.scatter(adjoint.node, indices, first_size);
-                self.give(
-                    arguments[0],
-                    Adjoint { node, has_gaps: adjoint.has_gaps || is_used.contains(&false) },
-                );
+                let has_gaps = adjoint.has_gaps || is_used.contains(&false);
+                self.give(arguments[0], Adjoint { node, has_gaps, ..adjoint });
             }
             Op::Scatter(indices) => {
                 let gathered =
@@ -160,6 +184,7 @@ impl Sweep<'_> {
                 Adjoint {
                     node: self.graph.map(map, &[arguments[0], sides[0], sides[1]]),
                     has_gaps: true,
+                    ..adjoint
                 }
             } else {
                 let partial = partial(self.graph, map, node, arguments, index);
@@ -167,6 +192,7 @@ impl Sweep<'_> {
                 self.times(adjoint, partial)
             };
             share.has_gaps |= map == Map::Weigh && index == 1;
+            share.has_poles |= matches!(map, Map::Sqrt | Map::Power) && index == 0;
             if self.graph.size(argument) == 1 {
                 share.node = self.graph.sum(share.node, size);
             }
@@ -249,76 +275,8 @@ impl Sweep<'_> {
             }
         };
         let has_gaps = adjoint.has_gaps && whole != Whole::HiddenMarkov;
-        arguments
-            .iter()
-            .zip(shares)
-            .for_each(|(&argument, node)| self.give(argument, Adjoint { node, has_gaps }));
+        arguments.iter().zip(shares).for_each(|(&argument, node)| {
+            self.give(argument, Adjoint { node, has_gaps, ..adjoint })
+        });
     }
-}
-
-/// The derivative of `result = map(arguments)` in argument `index`.
-fn partial(
-    graph: &mut Simplifier,
-    map: Map,
-    result: NodeId,
-    arguments: &[NodeId],
-    index: usize,
-) -> NodeId {
-    let (a, own) = (arguments[0], arguments[index]);
-    let other = *arguments.get(1 - index.min(1)).unwrap_or(&a);
-    let special = |graph: &mut Simplifier, special| graph.map(Map::Special(special), &[a]);
-    let over_one_plus = |graph: &mut Simplifier, value: NodeId| {
-        let sum = graph.shift(value, 1.0);
-        graph.reciprocal(sum)
-    };
-    let (left, right, factor) = match map {
-        Map::Add => return graph.number(1.0),
-        Map::Subtract => return graph.number(if index == 0 { 1.0 } else { -1.0 }),
-        Map::Multiply | Map::Weigh => return other,
-        Map::Exp => return result,
-        Map::ExpM1 => return graph.map(Map::Exp, &[a]),
-        Map::Ln => return graph.reciprocal(a),
-        Map::Ln1p => return over_one_plus(graph, a),
-        Map::LogAddExp => return graph.map(Map::Share, &[own, other, arguments[2]]),
-        Map::StirlingError => return graph.map(Map::StirlingSlope, &[a]),
-        Map::Special(Special::Sin) => return special(graph, Special::Cos),
-        Map::Special(Special::LnGamma) => return special(graph, Special::Digamma),
-        Map::Special(Special::LnPhi) => return special(graph, Special::LnPhiSlope),
-        Map::Special(Special::Cos) => (special(graph, Special::Sin), graph.number(1.0), -1.0),
-        Map::Special(Special::Phi) => (special(graph, Special::LnPhiSlope), result, 1.0),
-        Map::Special(Special::Atan) => {
-            let square = graph.multiply(a, a);
-            return over_one_plus(graph, square);
-        }
-        Map::Ln1pSquare => {
-            let square = graph.multiply(a, a);
-            (over_one_plus(graph, square), a, 2.0)
-        }
-        Map::Reciprocal => (result, result, -1.0),
-        // The reciprocal of the argument is often at hand, and that of the root never.
-        Map::Sqrt => (result, graph.reciprocal(a), 0.5),
-        Map::Abs => {
-            let zero = graph.number(0.0);
-            let (above, below) =
-                (graph.map(Map::Less, &[zero, a]), graph.map(Map::Less, &[a, zero]));
-            return graph.subtract(above, below);
-        }
-        Map::Share => {
-            let rest = graph.map(Map::Share, &[arguments[1], a, arguments[2]]);
-            (result, rest, if index == 0 { 1.0 } else { -1.0 })
-        }
-        Map::Power if index == 0 => {
-            let lowered = graph.shift(other, -1.0);
-            let power = graph.map(Map::Power, &[a, lowered]);
-            return graph.map(Map::Weigh, &[other, power]);
-        }
-        Map::Power => {
-            let log = graph.map(Map::Ln, &[a]);
-            return graph.map(Map::Weigh, &[result, log]);
-        }
-        // The rest have no derivative, or are made only by this pass and after it.
-        _ => return graph.number(f64::NAN),
-    };
-    let product = graph.multiply(left, right);
-    graph.scale(product, factor)
 }

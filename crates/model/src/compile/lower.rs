@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Simplifier;
 use crate::builder::{Problem, check_indices};
-use crate::graph::{Graph, Map, NodeId, Op, Reduce, Role, Whole};
+use crate::graph::{Data, Graph, Map, NodeId, Op, Reduce, Role, Special, Whole};
 
 /// A parameter whose values scatter about `mean` by `factor·spread`, both functions of others.
 ///
@@ -42,7 +42,8 @@ pub(crate) struct Lowering<'a> {
     source: Source<'a>,
     pub compiled: Simplifier,
     done: FxHashMap<NodeId, NodeId>,
-    matrices: FxHashMap<NodeId, u32>,
+    /// The data matrices that products use, by node and number of columns.
+    matrices: FxHashMap<(NodeId, usize), u32>,
 }
 
 type Arguments = SmallVec<[NodeId; 4]>;
@@ -207,6 +208,9 @@ impl<'a> Lowering<'a> {
                 self.hierarchy(number as usize)
                     .map_or(coordinate, |each| self.standard(each, coordinate))
             }
+            Op::Map(map @ (Map::Ln | Map::Ln1p)) if compiled.is_constant(arguments[0]) => self
+                .fixed_logarithm(map, node.arguments[0])
+                .unwrap_or_else(|| self.compiled.map(map, arguments)),
             Op::Map(map) => compiled.map(map, arguments),
             Op::Reduce(Reduce::Sum) => compiled.sum(arguments[0], size_of(0)),
             Op::Slice(start) => compiled.slice(arguments[0], start as usize, size),
@@ -236,6 +240,34 @@ impl<'a> Lowering<'a> {
         })
     }
 
+    /// The logarithm of a fixed probability or its complement, from what made it. The probability
+    /// itself is already folded, and may have rounded to 0 or 1.
+    fn fixed_logarithm(&mut self, map: Map, argument: NodeId) -> Option<NodeId> {
+        let nodes = &self.graph.nodes;
+        let is = |node: NodeId, value: f64| nodes.constant(node) == Some(value);
+        let (probability, sign) = match (map, nodes[argument].op, &nodes[argument].arguments[..]) {
+            (Map::Ln, Op::Map(Map::Subtract), &[one, rest]) if is(one, 1.0) => (rest, -1.0),
+            (Map::Ln1p, Op::Map(Map::Multiply), &[rest, sign]) if is(sign, -1.0) => (rest, -1.0),
+            (Map::Ln, ..) => (argument, 1.0),
+            _ => return None,
+        };
+        let (compiled, made) = (&mut self.compiled, &nodes[probability]);
+        let predictor = *self.done.get(made.arguments.first()?)?;
+        Some(match made.op {
+            Op::Map(Map::Exp) if sign > 0.0 => predictor,
+            Op::Map(Map::Special(Special::Phi)) => {
+                let signed = compiled.scale(predictor, sign);
+                compiled.map(Map::Special(Special::LnPhi), &[signed])
+            }
+            Op::Map(Map::Share) if is(made.arguments[1], 0.0) => {
+                let (against, zero) = (compiled.scale(predictor, -sign), compiled.number(0.0));
+                let softplus = compiled.map(Map::LogAddExp, &[against, zero]);
+                compiled.scale(softplus, -1.0)
+            }
+            _ => return None,
+        })
+    }
+
     /// A data matrix times each column of `right`.
     fn data_product(
         &mut self,
@@ -245,8 +277,12 @@ impl<'a> Lowering<'a> {
         size: usize,
     ) -> NodeId {
         let compiled = &mut self.compiled;
-        let Some(data) = compiled.values(left) else { return left };
-        let matrix = *self.matrices.entry(left).or_insert_with(|| compiled.matrix(data));
+        let Some(mut data) = compiled.values(left) else { return left };
+        if data.as_sparse().is_some_and(|sparse| sparse.columns != shape.1) {
+            // It has been reshaped, so its stored rows are not these.
+            data = Data::flat(data.values().to_vec());
+        }
+        let matrix = *self.matrices.entry((left, shape.1)).or_insert_with(|| compiled.matrix(data));
         let columns = (0..size / shape.0).map(|column| {
             let column = compiled.slice(right, column * shape.1, shape.1);
             let product = compiled.product(matrix, shape, false, column);

@@ -12,6 +12,7 @@ mod differentiate;
 mod execute;
 mod kernels;
 mod lower;
+mod partials;
 mod program;
 mod repeats;
 mod rewrite;

@@ -9,6 +9,9 @@ use smallvec::SmallVec;
 use super::Simplifier;
 use crate::graph::{Map, NodeId, Op, Special};
 
+/// How far a function is pushed into a chain of others. A bound keeps the stack shallow.
+const NESTING_LIMIT: u32 = 8;
+
 impl Simplifier {
     pub fn map(&mut self, map: Map, arguments: &[NodeId]) -> NodeId {
         let mut arguments: SmallVec<[NodeId; 4]> = arguments.into();
@@ -26,7 +29,12 @@ impl Simplifier {
                 Some(self.map(map, &[a, b, minor]))
             }
             (Map::Divide, _) if are_constant => None,
-            (_, &[a]) => self.rewrite_unary(map, a),
+            (_, &[a]) if self.nesting < NESTING_LIMIT => {
+                self.nesting += 1;
+                let rewritten = self.rewrite_unary(map, a);
+                self.nesting -= 1;
+                rewritten
+            }
             (Map::Multiply, &[a, b]) => self.rewrite_product(a, b),
             (_, &[a, b]) => self.rewrite_binary(map, a, b),
             (Map::Select, &[condition, yes, no]) => {
@@ -70,6 +78,15 @@ impl Simplifier {
                 let negated = self.scale(a, -1.0);
                 self.map(phi, &[negated])
             }
+            // A parameter between some constant and 1.
+            (Map::Add, [scaled, lower, _]) => {
+                let (Map::Multiply, [share, width, _]) = self.parts(scaled)? else { return None };
+                let reaches_one =
+                    self.nodes.constant(width)? == 1.0 - self.nodes.constant(lower)?;
+                (reaches_one && self.op(share) == Op::Map(Map::Share)).then_some(())?;
+                let rest = self.complement(share)?;
+                self.multiply(rest, width)
+            }
             _ => return None,
         })
     }
@@ -80,8 +97,17 @@ impl Simplifier {
             let value = this.map(map, &[node]);
             this.scale(value, factor)
         };
+        let is_bounded =
+            |share, width| self.op(share) == Op::Map(Map::Share) && self.size(width) == 1;
+        let is_weighted =
+            self.size(b) == 1 && self.nodes.data(a).is_some_and(|weights| weights.range().0 > 0.0);
         Some(match (map, inner) {
             (Map::Ln, Map::Exp) | (Map::Reciprocal, Map::Reciprocal) => a,
+            // A scale times known weights leaves the rows, which lets their squares collapse.
+            (Map::Ln | Map::Sqrt | Map::Reciprocal, Map::Multiply) if is_weighted => {
+                let (weights, scale) = (self.map(map, &[a]), self.map(map, &[b]));
+                self.map(if map == Map::Ln { Map::Add } else { Map::Multiply }, &[weights, scale])
+            }
             (Map::Ln, Map::Sqrt) => scaled(self, Map::Ln, a, 0.5),
             (Map::Ln, Map::Reciprocal) => scaled(self, Map::Ln, a, -1.0),
             (Map::Ln, Map::Special(Special::Phi)) => self.map(Map::Special(Special::LnPhi), &[a]),
@@ -93,6 +119,11 @@ impl Simplifier {
             (Map::Ln, Map::Multiply) if self.op(a) == Op::Map(Map::Exp) && self.is_constant(b) => {
                 let offset = self.map(Map::Ln, &[b]);
                 self.add(self.argument(a, 0), offset)
+            }
+            // A parameter between 0 and some bound.
+            (Map::Ln, Map::Multiply) if is_bounded(a, b) || is_bounded(b, a) => {
+                let (first, second) = (self.map(Map::Ln, &[a]), self.map(Map::Ln, &[b]));
+                self.add(first, second)
             }
             (Map::Ln1p, Map::Multiply) if self.nodes.constant(b) == Some(-1.0) => {
                 let complement = self.complement(a)?;

@@ -13,6 +13,8 @@ const PRODUCT_LENGTH: usize = 4;
 pub(crate) struct Simplifier {
     pub nodes: Nodes,
     scratch: Vec<f64>,
+    /// How many rewrites of a function of a function are under way.
+    pub(super) nesting: u32,
 }
 
 impl Simplifier {
@@ -20,7 +22,7 @@ impl Simplifier {
     pub fn new(source: &Nodes) -> Self {
         let mut nodes = Nodes::default();
         nodes.tables.operations.clone_from(&source.tables.operations);
-        Self { nodes, scratch: Vec::new() }
+        Self { nodes, scratch: Vec::new(), nesting: 0 }
     }
 
     pub fn size(&self, node: NodeId) -> usize {
@@ -162,29 +164,32 @@ impl Simplifier {
         self.emit(Op::Reduce(reduce), arguments, 1)
     }
 
-    pub fn slice(&mut self, node: NodeId, start: usize, size: usize) -> NodeId {
-        if size == self.size(node) || self.size(node) == 1 {
-            return node;
-        }
-        if let Some(data) = self.values(node) {
-            return self.array(data.values()[start..start + size].to_vec());
-        }
-        match self.op(node) {
-            Op::Slice(outer) => {
-                return self.slice(self.argument(node, 0), outer as usize + start, size);
+    pub fn slice(&mut self, mut node: NodeId, mut start: usize, size: usize) -> NodeId {
+        while size != self.size(node) && self.size(node) != 1 {
+            if let Some(data) = self.values(node) {
+                return self.array(data.values()[start..start + size].to_vec());
             }
+            let Some(source) = self.source_of_slice(node, start, size) else {
+                return self.nodes.add(Op::Slice(start as u32), &[node], Shape::Vector(size));
+            };
+            (node, start) = source;
+        }
+        node
+    }
+
+    /// An earlier node that holds these values of `node` side by side, and their start in it.
+    fn source_of_slice(&self, node: NodeId, start: usize, size: usize) -> Option<(NodeId, usize)> {
+        match self.op(node) {
+            Op::Slice(outer) => Some((self.argument(node, 0), outer as usize + start)),
             Op::Assemble { starts, is_tiled: true } => {
-                let (starts, pieces) = (self.nodes.indices(starts), &self.nodes[node].arguments);
+                let starts = self.nodes.indices(starts);
                 let index =
                     starts.partition_point(|&first| first as usize <= start).saturating_sub(1);
-                let (first, piece) = (starts[index] as usize, pieces[index]);
-                if start + size <= first + self.size(piece) {
-                    return self.slice(piece, start - first, size);
-                }
+                let (first, piece) = (starts[index] as usize, self.argument(node, index));
+                (start + size <= first + self.size(piece)).then(|| (piece, start - first))
             }
-            _ => {}
+            _ => None,
         }
-        self.nodes.add(Op::Slice(start as u32), &[node], Shape::Vector(size))
     }
 
     /// The sum of spelt-out `pieces`, each from its start, in an array of `size` zeros.

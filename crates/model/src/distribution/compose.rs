@@ -22,6 +22,7 @@ impl<'m> Distribution<'m> {
 
     fn restrict(self, side: usize, bound: Operand<'m>) -> Self {
         let (base, mut bounds) = match self.0 {
+            Law::Ordered(base) => return Self(*base).restrict(side, bound).ordered(),
             Law::Truncated(base, bounds) if bounds[side].is_none() => (base, bounds),
             other => (Box::new(other), [None, None]),
         };

@@ -1,12 +1,11 @@
 //! From a law to its log density as an expression, and the checks that go with it.
 
-use std::f64::consts::LN_2;
-
 use super::check::{Relation, Rule};
-use super::law::{Bounds, batch_shape, intersect};
+use super::law::{Bounds, batch_shape};
+use super::mass::weighted;
 use super::real::NORMAL;
-use super::{Check, Domain, Event, Family, Law, OnScale, Support};
-use crate::builder::{Builder, Expr, Problem, common_shape, log_sum_exp};
+use super::{Check, Domain, Event, Law, OnScale, Support};
+use crate::builder::{Builder, Expr, Problem, common_shape};
 use crate::graph::{NodeId, Op, Role, Shape, Standardised, Whole};
 
 const DATA: (&str, &str) = ("the data", "");
@@ -20,36 +19,50 @@ pub(crate) struct Expansion {
 struct Expander<'m> {
     builder: &'m Builder,
     checks: Vec<Check>,
+    /// `-inf` where parameters put an argument outside its domain. It is kept apart from the
+    /// density, where another component of a mixture would hide it.
+    guard: Expr<'m>,
 }
 
 impl Law {
     pub(crate) fn expand(&self, value: Expr<'_>, role: Role) -> Expansion {
         let builder = value.builder;
-        let mut expander = Expander { builder, checks: Vec::new() };
+        let mut expander = Expander { builder, checks: Vec::new(), guard: builder.value(0.0) };
         let support = self.support(builder);
+        if let Some(message) = self.flaw(role, support.event, true) {
+            builder.fail(Problem::Unsupported(message.to_string()));
+        }
+        let is_series = matches!(self, Self::HiddenMarkov { .. });
         let log_density = expander.check_shape(self, value, support.event).unwrap_or_else(|| {
             let density = expander.density(self, value);
             // After the arguments' own checks, which explain more than those on what follows.
-            density + expander.check_support(value, support, role)
+            expander.check_support(value, support, role);
+            density + if is_series { expander.guard.sum() } else { expander.guard }
         });
-        if role == Role::Parameter && !self.suits_parameter() {
-            let message =
-                "a parameter cannot be censored or zero-inflated, or order its components";
-            builder.fail(Problem::Unsupported(message.to_string()));
-        }
-        let terms = match self {
-            Self::HiddenMarkov { .. } => Shape::Scalar,
-            _ => batch_shape(value.shape(), support.event.rank()),
+        let terms = if is_series {
+            Shape::Scalar
+        } else {
+            batch_shape(value.shape(), support.event.rank())
         };
         Expansion { log_density: log_density.expand(terms).node, checks: expander.checks }
     }
 
-    fn suits_parameter(&self) -> bool {
-        !matches!(self, Self::Censored(..) | Self::ZeroInflated(..))
-            && self
-                .parts()
-                .iter()
-                .all(|part| !matches!(part, Self::Ordered(_)) && part.suits_parameter())
+    /// Why these wrappers do not go together, if they do not.
+    fn flaw(&self, role: Role, event: Event, is_outermost: bool) -> Option<&'static str> {
+        Some(match self {
+            Self::Censored(..) | Self::ZeroInflated(..) if role == Role::Parameter => {
+                "a parameter cannot be censored or zero-inflated"
+            }
+            Self::ZeroInflated(..) if event != Event::Scalar => {
+                "only a distribution on single values can be zero-inflated"
+            }
+            Self::Ordered(_) if !matches!(event, Event::Scalar | Event::Vector) => {
+                "only a distribution on single values or real vectors can be ordered"
+            }
+            Self::Ordered(_) if !is_outermost => "`ordered` must be applied last",
+            Self::HiddenMarkov { .. } if !is_outermost => "a hidden Markov model must be outermost",
+            _ => return self.parts().iter().find_map(|part| part.flaw(role, event, false)),
+        })
     }
 
     /// The location and scale of a parameter's coordinates, and the law of what they leave.
@@ -71,78 +84,6 @@ impl Law {
             [location, scale, standard, log_density].map(|e| e.node);
         Some(Standardised { location, scale, standard, log_density })
     }
-
-    /// `ln P(lower ≤ X ≤ upper)`
-    pub(super) fn log_mass<'m>(&self, builder: &'m Builder, bounds: Bounds<'m>) -> Expr<'m> {
-        match self {
-            Self::Basic { family, arguments } => {
-                family.log_mass(builder, &family.arguments_of(builder, arguments), bounds)
-            }
-            Self::Truncated(base, own) => {
-                let own = builder.bounds(*own);
-                base.log_mass(builder, intersect(own, bounds)) - base.log_mass(builder, own)
-            }
-            Self::Mixture { weights, components } if !components.is_empty() => {
-                let masses = components.iter().map(|component| component.log_mass(builder, bounds));
-                weighted(builder.handle(*weights), masses.collect())
-            }
-            _ => builder
-                .fail(Problem::Unsupported("truncate or censor before anything but mixing".into())),
-        }
-    }
-}
-
-impl Family {
-    /// As [`Law::log_mass`], from the arguments in the form that the family's functions take.
-    pub(super) fn log_mass<'m>(
-        &self,
-        builder: &'m Builder,
-        arguments: &[Expr<'m>],
-        bounds: Bounds<'m>,
-    ) -> Expr<'m> {
-        if self.draw.is_none() {
-            return builder.value(0.0);
-        }
-        let Some(log_tail) = self.log_tail else {
-            return builder.fail(Problem::Unsupported(format!(
-                "{} cannot be truncated or censored",
-                self.name
-            )));
-        };
-        let support = (self.support)(arguments);
-        let tail = |x: Expr<'m>, is_upper: bool| {
-            let (at_bottom, at_top) =
-                if is_upper { (0.0, f64::NEG_INFINITY) } else { (f64::NEG_INFINITY, 0.0) };
-            let bottom = support.lower.map_or(x.sibling(f64::NEG_INFINITY), |lower| {
-                lower - f64::from(support.is_discrete)
-            });
-            let inside = x.less(support.upper.unwrap_or(x.sibling(f64::INFINITY)));
-            bottom
-                .less(x)
-                .select(inside.select(log_tail(x, arguments, is_upper), at_top), at_bottom)
-        };
-        match (bounds[0].map(|lower| lower - f64::from(support.is_discrete)), bounds[1]) {
-            (None, None) => builder.value(0.0),
-            (Some(lower), None) => tail(lower, true),
-            (None, Some(upper)) => tail(upper, false),
-            (Some(lower), Some(upper)) => {
-                // The difference of the smaller tails keeps its digits.
-                let is_high = tail(lower, true).less(-LN_2);
-                let larger = is_high.select(tail(lower, true), tail(upper, false));
-                let smaller = is_high.select(tail(upper, true), tail(lower, false));
-                larger + (smaller - larger).ln_1m_exp()
-            }
-        }
-    }
-}
-
-/// `ln Σ weight·e^term`
-fn weighted<'m>(weights: Expr<'m>, mut terms: Vec<Expr<'m>>) -> Expr<'m> {
-    for (index, term) in terms.iter_mut().enumerate() {
-        let is_by_row = matches!(weights.shape(), Shape::Matrix(..));
-        *term += if is_by_row { weights.column(index) } else { weights.at(index) }.ln();
-    }
-    log_sum_exp(&terms)
 }
 
 impl<'m> Expander<'m> {
@@ -190,18 +131,14 @@ impl<'m> Expander<'m> {
         );
     }
 
-    /// Checks an argument, and returns its guard.
-    fn argument(
-        &mut self,
-        subject: (&'static str, &'static str),
-        value: Expr<'m>,
-        domain: Domain,
-    ) -> Expr<'m> {
+    /// Checks an argument if it is fixed, and guards it if not.
+    fn argument(&mut self, subject: (&'static str, &'static str), value: Expr<'m>, domain: Domain) {
         match (domain, value.shape()) {
             (Domain::Vector, _) | (_, Shape::Vector(1..)) if domain.rank() == 1 => {}
             (Domain::PositiveVector | Domain::Simplex, Shape::Matrix(_, 1..)) => {}
             _ if domain.rank() == 1 => {
-                return value.misfit(&format!("`{}`", subject.1), "a vector");
+                value.misfit(&format!("`{}`", subject.1), "a vector");
+                return;
             }
             _ if domain.rank() == 2 => drop(value.side(&format!("`{}`", subject.1))),
             _ => {}
@@ -209,12 +146,13 @@ impl<'m> Expander<'m> {
         self.check(subject, value, Rule::Domain(domain));
         let is_settled =
             value.constant().is_some() || domain == Domain::Simplex && value.is_simplex();
-        (!is_settled).then(|| domain.guard(value)).flatten().unwrap_or_else(|| value.sibling(0.0))
+        if !is_settled && let Some(guard) = domain.guard(value) {
+            self.guard += guard;
+        }
     }
 
-    /// Checks the bounds, and data against them. Returns the guard for what parameters may break.
-    fn check_support(&mut self, value: Expr<'m>, support: Support<'m>, role: Role) -> Expr<'m> {
-        let mut guard = value.sibling(0.0);
+    /// Checks the bounds, and data against them. Guards what parameters may break.
+    fn check_support(&mut self, value: Expr<'m>, support: Support<'m>, role: Role) {
         if let (Some(lower), Some(upper), false) =
             (support.lower, support.upper, support.is_discrete)
         {
@@ -223,13 +161,13 @@ impl<'m> Expander<'m> {
         if let Some(degrees) = support.degrees {
             let least = value.sibling(value.shape().as_row().0 as f64 - 1.0);
             self.check_bound("the `degrees`", degrees, Relation::Above, least);
-            guard += least.require_at_most(degrees);
+            self.guard += least.require_at_most(degrees);
         }
         if role == Role::Parameter {
             for bound in [support.lower, support.upper].into_iter().flatten() {
                 self.check(("a parameter's bound", ""), bound, Rule::Domain(Domain::Real));
             }
-            return guard;
+            return;
         }
         let domain = match support.event {
             _ if support.is_discrete => Domain::Count,
@@ -240,20 +178,22 @@ impl<'m> Expander<'m> {
             _ => Domain::Real,
         };
         self.check(DATA, value, Rule::Domain(domain));
+        if domain == Domain::Simplex {
+            self.check(DATA, value, Rule::Domain(Domain::Positive));
+        }
         if let Some(total) = support.total {
             self.check_bound("the total count", value.row_sums(), Relation::Equal, total);
         }
         if let Some(lower) = support.lower {
             let relation = if support.is_open[0] { Relation::Above } else { Relation::AtLeast };
             self.check_bound(DATA.0, value, relation, lower);
-            guard += lower.require_at_most(value).sum();
+            self.guard += lower.require_at_most(value);
         }
         if let Some(upper) = support.upper {
             let relation = if support.is_open[1] { Relation::Below } else { Relation::AtMost };
             self.check_bound(DATA.0, value, relation, upper);
-            guard += value.require_at_most(upper).sum();
+            self.guard += value.require_at_most(upper);
         }
-        guard
     }
 
     /// The density of a value that is known to be in the support.
@@ -261,11 +201,10 @@ impl<'m> Expander<'m> {
         let builder = self.builder;
         match law {
             Law::Basic { family, arguments } => {
-                let mut guard = builder.value(0.0);
                 for (&node, &(name, domain)) in arguments.iter().zip(family.arguments) {
-                    guard += self.argument((family.name, name), builder.handle(node), domain);
+                    self.argument((family.name, name), builder.handle(node), domain);
                 }
-                (family.log_density)(x, &family.arguments_of(builder, arguments)) + guard
+                (family.log_density)(x, &family.arguments_of(builder, arguments))
             }
             Law::Truncated(base, bounds) => {
                 let bounds = self.limits(base, *bounds);
@@ -284,12 +223,10 @@ impl<'m> Expander<'m> {
             }
             Law::ZeroInflated(base, zero) => {
                 let zero = builder.handle(*zero);
-                let guard =
-                    self.argument(("a zero inflation", "probability"), zero, Domain::Probability);
+                self.argument(("a zero inflation", "probability"), zero, Domain::Probability);
                 let drawn = self.density_anywhere(base, x) + (-zero).ln_1p();
                 let is_discrete = base.support(builder).is_discrete;
                 x.select(drawn, if is_discrete { drawn.log_add_exp(zero.ln()) } else { zero.ln() })
-                    + guard
             }
             Law::Ordered(base) => {
                 let Shape::Vector(length) = x.shape() else {
@@ -304,7 +241,7 @@ impl<'m> Expander<'m> {
                 } else {
                     0.0
                 };
-                self.density(base, x) + orders / length as f64
+                self.density(base, x) + orders / length.max(1) as f64
             }
             Law::Mixture { weights, components } => {
                 let weights = builder.handle(*weights);
@@ -312,11 +249,11 @@ impl<'m> Expander<'m> {
                     return weights
                         .misfit("`weights`", format_args!("{} values", components.len()));
                 }
-                let guard = self.argument(("Mixture", "weights"), weights, Domain::Simplex);
+                self.argument(("Mixture", "weights"), weights, Domain::Simplex);
                 weighted(
                     weights,
                     components.iter().map(|each| self.density_anywhere(each, x)).collect(),
-                ) + guard
+                )
             }
             Law::HiddenMarkov { initial, transition, emissions } => self.hidden_markov(
                 builder.handle(*initial),
@@ -329,6 +266,9 @@ impl<'m> Expander<'m> {
 
     fn limits(&mut self, base: &Law, bounds: [Option<NodeId>; 2]) -> Bounds<'m> {
         let bounds = self.builder.bounds(bounds);
+        if let [Some(lower), Some(upper)] = bounds {
+            self.check_bound("the upper bound", upper, Relation::AtLeast, lower);
+        }
         if base.support(self.builder).is_discrete {
             for bound in bounds.into_iter().flatten() {
                 self.check(("a count's bound", ""), bound, Rule::Domain(Domain::CountBound));
@@ -339,12 +279,10 @@ impl<'m> Expander<'m> {
 
     /// The density of a value that another component may have made: `-inf` outside the support.
     fn density_anywhere(&mut self, law: &Law, x: Expr<'m>) -> Expr<'m> {
-        if matches!(law, Law::HiddenMarkov { .. }) {
-            return self
-                .builder
-                .fail(Problem::Unsupported("a hidden Markov model must be outermost".into()));
-        }
         let (support, mut density) = (law.support(self.builder), self.density(law, x));
+        if let Some(total) = support.total {
+            self.check_bound("the total count", x.row_sums(), Relation::Equal, total);
+        }
         let sides = [support.lower.map(|lower| (lower, x)), support.upper.map(|upper| (x, upper))];
         for (side, is_open) in sides.into_iter().zip(support.is_open) {
             density = match side {
@@ -376,12 +314,11 @@ impl<'m> Expander<'m> {
         let Shape::Vector(length) = steps else {
             return x.misfit("a hidden Markov model", "a series");
         };
-        let guard = self.argument(("HiddenMarkov", "initial"), initial, Domain::Simplex)
-            + self.argument(("HiddenMarkov", "transition"), transition, Domain::Simplex);
+        self.argument(("HiddenMarkov", "initial"), initial, Domain::Simplex);
+        self.argument(("HiddenMarkov", "transition"), transition, Domain::Simplex);
         let mut arguments = vec![initial, transition];
         arguments.extend(emissions.iter().map(|each| self.density_anywhere(each, x).expand(steps)));
         let size = crate::compile::hidden_markov_size(states, length);
         self.builder.node(Op::Whole(Whole::HiddenMarkov), &arguments, Shape::Vector(size)).at(0)
-            + guard
     }
 }

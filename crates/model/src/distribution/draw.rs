@@ -5,7 +5,7 @@ use rand_distr::Open01;
 
 use super::discrete::draw_category;
 use super::law::batch_shape;
-use super::{Draw, Flat, Law};
+use super::{Domain, Draw, Flat, Law};
 use crate::graph::Shape;
 use crate::random::Stream;
 use crate::{LogDensity, Model};
@@ -52,8 +52,7 @@ impl Law<Values<'_>> {
         result: &mut [f64],
     ) -> Option<()> {
         if let Self::Ordered(base) = self {
-            let mut is_alike = true;
-            base.clone().map(&mut |argument| is_alike &= argument.values.len() == 1);
+            let is_alike = rank == 0 && base.is_alike();
             for _ in 0..ORDER_ATTEMPTS {
                 base.draw(shape, rank, rng, result)?;
                 if is_alike {
@@ -85,6 +84,17 @@ impl Law<Values<'_>> {
         result.iter().all(|value| value.is_finite()).then_some(())
     }
 
+    /// Whether every place has the same distribution.
+    fn is_alike(&self) -> bool {
+        if let Self::Mixture { weights, components } = self {
+            return weights.values.len() == components.len()
+                && components.iter().all(Self::is_alike);
+        }
+        let mut is_alike = true;
+        self.clone().map(&mut |argument| is_alike &= argument.values.len() == 1);
+        is_alike
+    }
+
     fn draw_one(&self, place: Place, rng: &mut Stream, result: &mut [f64]) -> Option<()> {
         let limits = |bounds: &[Option<Values<'_>>; 2]| {
             let limit = |side: usize, none: f64| bounds[side].map_or(none, |bound| bound.at(place));
@@ -95,6 +105,11 @@ impl Law<Values<'_>> {
                 Draw::Scalar(draw) => {
                     let values = [0, 1, 2]
                         .map(|index| arguments.get(index).map_or(0.0, |each| each.at(place)));
+                    // A negative scale would only mirror the draw.
+                    let mut kinds = family.arguments.iter().zip(values);
+                    kinds
+                        .all(|(kind, value)| kind.1 != Domain::Positive || value >= 0.0)
+                        .then_some(())?;
                     result[0] = draw(&values, rng)?;
                 }
                 Draw::Array(draw) => {

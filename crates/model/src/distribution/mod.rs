@@ -14,6 +14,7 @@ mod discrete;
 mod draw;
 mod incomplete;
 mod law;
+mod mass;
 mod multivariate;
 mod positive;
 mod real;

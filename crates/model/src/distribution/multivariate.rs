@@ -54,11 +54,10 @@ const MV_NORMAL: Family = Family {
         )
     },
     draw: Some(Draw::Array(|a, rng, result| {
-        let offset = product(square(a[1]), noise(result.len(), rng).as_ref());
-        write(
-            &Mat::from_fn(result.len(), 1, |row, _| a[0][row % a[0].len()] + offset[(row, 0)]),
-            result,
-        )
+        let (factor, noise) = (square(a[1]), noise(result.len(), rng));
+        let offset =
+            |row| (0..=row).map(|column| factor[(row, column)] * noise[(column, 0)]).sum::<f64>();
+        write(&Mat::from_fn(result.len(), 1, |row, _| a[0][row % a[0].len()] + offset(row)), result)
     })),
     ..Family::BASE
 };

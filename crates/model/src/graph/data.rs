@@ -52,32 +52,43 @@ enum Storage {
 
 /// An array of data. Cloning it shares the values.
 #[derive(Clone)]
-pub struct Data(Arc<(Storage, OnceLock<Vec<f64>>)>);
+pub struct Data(Arc<Stored>);
+
+struct Stored {
+    storage: Storage,
+    /// A matrix's values in one piece, made only if something needs them so.
+    flattened: OnceLock<Vec<f64>>,
+    range: OnceLock<(f64, f64)>,
+}
 
 impl Data {
+    fn new(storage: Storage) -> Self {
+        Self(Arc::new(Stored { storage, flattened: OnceLock::new(), range: OnceLock::new() }))
+    }
+
     pub(crate) fn flat(values: impl AsRef<[f64]> + Send + Sync + 'static) -> Self {
-        Self(Arc::new((Storage::Flat(Box::new(values)), OnceLock::new())))
+        Self::new(Storage::Flat(Box::new(values)))
     }
 
     pub(crate) fn dense(matrix: Arc<Mat<f64>>) -> Self {
-        Self(Arc::new((Storage::Dense(matrix), OnceLock::new())))
+        Self::new(Storage::Dense(matrix))
     }
 
     pub(crate) fn sparse(matrix: SparseRows) -> Self {
-        Self(Arc::new((Storage::Sparse(matrix), OnceLock::new())))
+        Self::new(Storage::Sparse(matrix))
     }
 
     /// The values, column by column. The first call on a matrix makes a dense copy.
     pub fn values(&self) -> &[f64] {
-        match &self.0.0 {
+        match &self.0.storage {
             Storage::Flat(values) => (**values).as_ref(),
-            Storage::Dense(matrix) => self.0.1.get_or_init(|| {
+            Storage::Dense(matrix) => self.0.flattened.get_or_init(|| {
                 (0..matrix.ncols())
                     .flat_map(|column| matrix.col_as_slice(column))
                     .copied()
                     .collect()
             }),
-            Storage::Sparse(matrix) => self.0.1.get_or_init(|| {
+            Storage::Sparse(matrix) => self.0.flattened.get_or_init(|| {
                 let mut values = vec![0.0; (matrix.starts.len() - 1) * matrix.columns];
                 matrix.places().for_each(|(place, value)| values[place] += value);
                 values
@@ -87,12 +98,12 @@ impl Data {
 
     /// The entries, if it was given as a sparse matrix.
     pub fn as_sparse(&self) -> Option<&SparseRows> {
-        if let Storage::Sparse(matrix) = &self.0.0 { Some(matrix) } else { None }
+        if let Storage::Sparse(matrix) = &self.0.storage { Some(matrix) } else { None }
     }
 
     /// The values as a matrix with so many columns, in place unless it is sparse.
     pub fn as_matrix(&self, columns: usize) -> MatRef<'_, f64> {
-        match &self.0.0 {
+        match &self.0.storage {
             Storage::Dense(matrix) if matrix.ncols() == columns => Mat::as_ref(matrix),
             _ => {
                 let values = self.values();
@@ -101,15 +112,29 @@ impl Data {
         }
     }
 
+    /// The least and the greatest value, or the whole line if any is NaN. It is worked out once,
+    /// because a loop over rows may ask at every step.
+    pub(crate) fn range(&self) -> (f64, f64) {
+        *self.0.range.get_or_init(|| {
+            let (mut low, mut high) =
+                self.as_sparse().map_or((f64::INFINITY, f64::NEG_INFINITY), |_| (0.0, 0.0));
+            let nan = self.find(|value| {
+                (low, high) = (low.min(value), high.max(value));
+                value.is_nan()
+            });
+            nan.map_or((low, high), |_| (f64::NEG_INFINITY, f64::INFINITY))
+        })
+    }
+
     /// The place and value of the first stored entry for which `test` holds. It copies nothing.
-    pub fn find(&self, test: impl Fn(f64) -> bool) -> Option<(usize, f64)> {
-        let within = |values: &[f64], offset: usize| {
+    pub fn find(&self, mut test: impl FnMut(f64) -> bool) -> Option<(usize, f64)> {
+        let mut within = |values: &[f64], offset: usize| {
             values
                 .iter()
                 .position(|&value| test(value))
                 .map(|place| (offset + place, values[place]))
         };
-        match &self.0.0 {
+        match &self.0.storage {
             Storage::Flat(_) => within(self.values(), 0),
             Storage::Dense(matrix) => (0..matrix.ncols())
                 .find_map(|column| within(matrix.col_as_slice(column), column * matrix.nrows())),

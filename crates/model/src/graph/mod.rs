@@ -65,6 +65,18 @@ impl Shape {
     }
 }
 
+impl From<usize> for Shape {
+    fn from(length: usize) -> Self {
+        Self::Vector(length)
+    }
+}
+
+impl From<(usize, usize)> for Shape {
+    fn from((rows, columns): (usize, usize)) -> Self {
+        Self::Matrix(rows, columns)
+    }
+}
+
 impl fmt::Display for Shape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

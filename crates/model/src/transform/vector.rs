@@ -58,6 +58,9 @@ impl Transform for Simplex {
 
     #[inline(always)]
     fn constrain<R: Real>(&self, free: &[R], values: &mut [R]) -> R {
+        if values.is_empty() {
+            return R::splat(0.0);
+        }
         let values = &mut values[..=free.len()];
         let mut later = R::splat(0.0);
         let mut largest = later;
