@@ -5,6 +5,7 @@ pub use tercet_gibbs as gibbs;
 pub use tercet_model as model;
 pub use tercet_nuts as nuts;
 
+pub use faer;
 pub use rand;
 pub use rand_distr;
 
@@ -32,3 +33,9 @@ pub use run::{CheckTimes, Run};
 #[doc = include_str!("../docs/mean-field.md")]
 #[doc = include_str!("../docs/mean-vector.md")]
 struct ConjugateManual;
+
+/// Runs the programs in the modelling guide as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/distributions.md")]
+#[doc = include_str!("../docs/modelling.md")]
+struct ModellingManual;

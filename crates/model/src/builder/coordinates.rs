@@ -5,6 +5,7 @@ use std::f64::consts::LN_2;
 use super::{Builder, Expr, Problem};
 use crate::distribution::{Distribution, Event, Law, Support};
 use crate::graph::{Coordinates, Op, Role, Shape, Whole};
+use crate::transform::helmert;
 
 /// A parameter as a function of its coordinates.
 struct Constrained<'m> {
@@ -29,6 +30,8 @@ impl Builder {
             places: 0..free,
             log_jacobian: log_jacobian.node,
             factor: factor.map(|factor| factor.node),
+            logarithm: (law.support(self).event == Event::Simplex && free > 0)
+                .then(|| self.log_simplexes(standard.shape()).node),
             standardised: law.standardise(standard),
         };
         if shape.is_some() && law.support(self).event.rank() == 2 {
@@ -39,6 +42,25 @@ impl Builder {
             self.fail(Problem::Shape(message.to_string()));
         }
         self.random(name, Role::Parameter, law, value, Some(coordinates))
+    }
+
+    /// The logarithm of each row's [`Simplex`](crate::transform::Simplex), from its coordinates.
+    fn log_simplexes(&self, shape: Shape) -> Expr<'_> {
+        let (rows, side) = shape.as_row();
+        let free = self.leaf(Op::Free, Shape::Vector(rows * (side - 1)));
+        // Each row goes backwards, so that the sums of later entries are one recurrence.
+        let count = |place: usize| side - 1 - place % side;
+        let each = |value: &dyn Fn(usize) -> f64| {
+            self.value((0..rows * side).map(value).collect::<Vec<_>>())
+        };
+        let sources = each(&|place| (place / side * (side - 1) + count(place).max(1) - 1) as f64);
+        let entries = free.at(sources)
+            * each(&|place| if count(place) > 0 { helmert(count(place)) } else { 0.0 });
+        let sums = entries.recur([each(&|place| f64::from(place % side > 0))]);
+        let logits = sums - entries * each(&|place| (count(place) + 1) as f64);
+        let places =
+            self.table(Shape::Matrix(rows, side), |row, column| row * side + count(column));
+        logits.at(places).reshape(shape).softmax().ln()
     }
 
     fn constrain<'m>(&'m self, law: &Law, shape: Shape) -> Constrained<'m> {

@@ -248,6 +248,7 @@ macro_rules! operators {
         }
 
         operators!(@left $operator $method [] f64);
+        operators!(@left $operator $method [] i32);
         operators!(@left $operator $method [T: Number] &[T]);
         operators!(@left $operator $method [T: Number] &Vec<T>);
         operators!(@left $operator $method [T: Number, const N: usize] &[T; N]);

@@ -110,10 +110,12 @@ impl<'a> Lowering<'a> {
             Op::Variable(number) => Some(&self.graph.variables[number as usize]),
             _ => None,
         };
-        if self.graph.nodes[node].op == Op::Whole(Whole::Cholesky) {
+        if let op @ (Op::Whole(Whole::Cholesky) | Op::Map(Map::Ln)) = self.graph.nodes[node].op {
             let coordinates =
                 variable(self.graph.nodes[node].arguments[0])?.coordinates.as_ref()?;
-            return coordinates.factor.filter(|_| matches!(self.source, Source::Position(_)));
+            let known =
+                if op == Op::Map(Map::Ln) { coordinates.logarithm } else { coordinates.factor };
+            return known.filter(|_| matches!(self.source, Source::Position(_)));
         }
         let variable = variable(node)?;
         match (variable.role, self.source) {

@@ -30,10 +30,20 @@ impl<'m> Distribution<'m> {
         Self(Law::Truncated(base, bounds))
     }
 
-    /// With values beyond a bound recorded as that bound. For survival times, give as `upper` each
-    /// censored row's time, and infinity for the others.
+    /// With values beyond a bound recorded as that bound.
     pub fn censored(self, lower: impl Into<Operand<'m>>, upper: impl Into<Operand<'m>>) -> Self {
         Self(Law::Censored(Box::new(self.0), [Some(lower.into()), Some(upper.into())]))
+    }
+
+    /// [Censored](Self::censored) at `lower` only, as at a limit of detection.
+    pub fn censored_below(self, lower: impl Into<Operand<'m>>) -> Self {
+        self.censored(lower, f64::INFINITY)
+    }
+
+    /// [Censored](Self::censored) at `upper` only. For survival times, give each censored row's
+    /// time, and infinity for the others.
+    pub fn censored_above(self, upper: impl Into<Operand<'m>>) -> Self {
+        self.censored(f64::NEG_INFINITY, upper)
     }
 
     /// Zero with this probability, and otherwise a draw, which may be zero too.

@@ -78,6 +78,8 @@ pub(crate) struct Coordinates {
     pub log_jacobian: NodeId,
     /// The Cholesky factor that a covariance or correlation matrix is made from.
     pub factor: Option<NodeId>,
+    /// The logarithm of a simplex, which stays finite where its values underflow.
+    pub logarithm: Option<NodeId>,
     pub standardised: Option<Standardised>,
 }
 

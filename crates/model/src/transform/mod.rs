@@ -23,6 +23,7 @@ mod vector;
 
 pub use cholesky::{CholeskyFactor, CorrelationFactor};
 pub use elementwise::{Interval, Positive};
+pub(crate) use vector::helmert;
 pub use vector::{Ordered, Simplex};
 
 use crate::lanes::Real;

@@ -47,7 +47,7 @@ pub struct Simplex;
 
 /// The common entry of Helmert vector `count`, which is `(1, ..., 1, -count, 0, ...)` normalised.
 #[inline(always)]
-fn helmert(count: usize) -> f64 {
+pub(crate) fn helmert(count: usize) -> f64 {
     ((count * (count + 1)) as f64).sqrt().recip()
 }
 

@@ -136,6 +136,46 @@ fn scalar_densities_match_scipy_with_shared_and_rowwise_arguments() {
 }
 
 #[test]
+fn infinite_bounds_in_data_change_nothing() {
+    for_each_case("scalars", &|name, _| {
+        let Some((base, "truncated" | "censored")) = name.split_once('/') else { return };
+        let mut case = Case::read(base, stored("scalars", base));
+        let (unknown, rows) = (case.smooth_arguments(), case.points.values.len());
+        let (mut model, position) = case.likelihood(unknown);
+        let wanted = Outcome::of(&mut model, &position);
+        case.arguments.extend(
+            [f64::NEG_INFINITY, f64::INFINITY].map(|bound| Array::scalar(bound).by_row(rows)),
+        );
+        case.name = name;
+        for outcome in outcomes(&case.likelihood(unknown).0, &position) {
+            assert_close(outcome.value, wanted.value, ROUNDING);
+            assert_all_close(&outcome.gradient, &wanted.gradient, ROUNDING, 1.0);
+        }
+    });
+}
+
+#[test]
+fn rows_of_a_matrix_prior_are_independent_draws() {
+    for name in ["Dirichlet::new", "MvNormal::with_precision"] {
+        let case = Case::read(name, stored("joint", name));
+        let m = Model::builder();
+        m.params("x", 70, distribution(name, &inputs(&m, &case.arguments, 0).0));
+        let (all, (mut one, _)) = (m.build().unwrap(), case.prior(case.points.shape, 0));
+        let position: Vec<f64> = (0..all.dim()).map(|at| (at as f64).sin()).collect();
+        // A simplex's coordinates go row by row, and real values column by column.
+        let (free, is_simplex) = (one.dim(), one.dim() == 2);
+        let place = |row, at| if is_simplex { row * free + at } else { at * 70 + row };
+        let own = |row| (0..free).map(|at| position[place(row, at)]).collect::<Vec<_>>();
+        let rows: Vec<Outcome> = (0..70).map(|row| Outcome::of(&mut one, &own(row))).collect();
+        let values: Vec<f64> = (0..210).map(|at| rows[at % 70].reported[at / 70]).collect();
+        for outcome in checked_outcomes(&all, &position) {
+            assert_close(outcome.value, rows.iter().map(|row| row.value).sum(), ROUNDING);
+            assert_all_close(&outcome.reported, &values, ROUNDING, 1.0);
+        }
+    }
+}
+
+#[test]
 fn joint_densities_match_scipy_for_one_observation_and_for_many() {
     for_each_case("joint", &|name, json| {
         let case = Case::read(name, json);

@@ -65,7 +65,7 @@ fn far_tails_keep_their_digits() {
         assert_close(outcome.value, -16.43549651945088, EXTREME * 820.0);
     }
     check(0.0, -47.19643174573031, None, &|m, x| {
-        observe(m, x, Cauchy::new(x, 1).censored(-1e20, f64::INFINITY), -1e20);
+        observe(m, x, Cauchy::new(x, 1).censored_below(-1e20), -1e20);
     });
     check(1e16, -1.418938533204673, None, &|m, x| observe(m, x, StudentT::new(x, 0, 1), 1.0));
     check(3.0, -1840.871738667524, None, &|m, x| observe(m, x, StudentT::new(x, 0, 1), 1e200));
@@ -110,6 +110,18 @@ fn a_root_of_zero_data_spoils_no_gradient() {
     m.term("response", (dose / scales.at(0)).pow(m.param("power", Beta::new(2, 2))));
     m.term("distance", (dose / scales.at(0) + dose.square() / scales.at(1)).sqrt());
     checked_outcomes(&m.build().unwrap(), &[0.3, -0.2, 0.1]);
+}
+
+/// Half the mass of such a prior lies where a share underflows.
+#[test]
+fn a_sparse_dirichlet_stays_finite_where_its_shares_underflow() {
+    let m = Model::builder();
+    m.param("shares", Dirichlet::new([0.001, 0.001]));
+    // The logarithms are 0 and -2000 there.
+    let wanted = -2.0 + 0.5 * 2_f64.ln() + libm::lgamma(0.002) - 2.0 * libm::lgamma(0.001);
+    for outcome in checked_outcomes(&m.build().unwrap(), &[2000.0 / 2_f64.sqrt()]) {
+        assert_close(outcome.value, wanted, REFERENCE);
+    }
 }
 
 #[test]

@@ -28,6 +28,10 @@ pub fn seeded(cases: u32) -> Config {
 static CASES: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("../reference/values.json")).unwrap());
 
+pub fn stored(group: &str, name: &str) -> &'static Value {
+    &CASES[group][name]
+}
+
 pub fn case_names(group: &str) -> Vec<&'static str> {
     CASES[group].as_object().unwrap().keys().map(String::as_str).collect()
 }
