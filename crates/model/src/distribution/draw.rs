@@ -64,9 +64,12 @@ impl Law<Values<'_>> {
             }
             return None;
         }
-        let batch = batch_shape(shape, rank);
+        if result.is_empty() {
+return Some(());
+}
+let batch = batch_shape(shape, rank);
         let (count, rows) = (batch.size(), batch.as_row().0);
-        let (mut one, mut state) = (vec![0.0; result.len() / count.max(1)], None);
+        let (mut one, mut state) = (vec![0.0; result.len() / count], None);
         for index in 0..count {
             let mut law = self;
             if let Self::HiddenMarkov { initial, transition, emissions } = self {
