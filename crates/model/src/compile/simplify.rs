@@ -259,6 +259,14 @@ impl Simplifier {
         vector: NodeId,
     ) -> NodeId {
         let (size, length) = if transposed { (shape.1, shape.0) } else { shape };
+        let is_gather = matches!(self.op(vector), Op::Gather(_));
+        let source = if is_gather { self.argument(vector, 0) } else { vector };
+        if self.size(source) == 1 && length > 1 && !self.is_constant(source) {
+            // One value stands for all, so the matrix's sums can be taken now.
+            let one = self.number(1.0);
+            let sums = self.product(matrix, shape, transposed, one);
+            return self.multiply(sums, source);
+        }
         let vector = self.spelt_out(vector, length);
         match transposed {
             true => self.linear(Op::TransposedProduct(matrix), vector, size),

@@ -65,9 +65,9 @@ impl Law<Values<'_>> {
             return None;
         }
         if result.is_empty() {
-return Some(());
-}
-let batch = batch_shape(shape, rank);
+            return Some(());
+        }
+        let batch = batch_shape(shape, rank);
         let (count, rows) = (batch.size(), batch.as_row().0);
         let (mut one, mut state) = (vec![0.0; result.len() / count], None);
         for index in 0..count {

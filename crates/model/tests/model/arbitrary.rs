@@ -102,7 +102,7 @@ fn attempt(seed: u64) -> bool {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..seeded(100) })]
+    #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..seeded(300) })]
 
     #[test]
     fn arbitrary_shapes_give_a_model_or_an_error(first: u32) {

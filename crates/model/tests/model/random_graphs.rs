@@ -183,9 +183,11 @@ fn check(seed: u64) {
         coordinates.extend(&values);
         generator.items.push(Item(m.params(&format!("x{index}"), length, Flat::new()), values));
     }
-    // Only moderate values are kept, so that rounding errors stay small.
-    let is_moderate =
-        |item: &Item<'_>| item.1.iter().all(|x| x.0.abs() < 20.0 && x.1.abs() < 100.0);
+    // Only moderate values are kept, and none that cancel wholly, so rounding errors stay small.
+    let is_moderate = |Item(_, values): &Item<'_>| {
+        values.iter().all(|x| x.0.abs() < 20.0 && x.1.abs() < 100.0)
+            && values.iter().any(|x| x.0.abs() > 1e-9)
+    };
     for _ in 0..generator.rng.random_range(5..60) {
         let item = generator.step().filter(is_moderate);
         generator.items.extend(item);

@@ -136,7 +136,19 @@ proptest! {
     }
 }
 
-/// Without this the test above could pass with no reduction ever made.
+#[test]
+fn one_coefficient_may_stand_for_every_column() {
+    let m = Model::builder();
+    let rows: Vec<[f64; 2]> = (0..100).map(|row| [f64::from(row), 1.0]).collect();
+    let coefficients = m.params("b", 1, Flat::new()).at([0, 0]);
+    m.term("squares", (m.value(&rows).dot(coefficients) - m.param("a", Flat::new())).square());
+    let wanted: f64 = rows.iter().map(|row| (0.5 * (row[0] + 1.0) - 3.0).powi(2)).sum();
+    for outcome in outcomes(&m.build().unwrap(), &[0.5, 3.0]) {
+        assert_close(outcome.value, wanted, ROUNDING * wanted);
+    }
+}
+
+/// Without this the random regressions could pass with no reduction ever made.
 #[test]
 fn reduced_models_cost_no_more_for_more_rows() {
     let plain = Design { groups: 3, ..Design::default() };
