@@ -24,6 +24,8 @@ impl std::fmt::Debug for Expr<'_> {
     }
 }
 
+type Link<'m> = fn(Expr<'m>) -> Expr<'m>;
+
 macro_rules! functions {
     ($($(#[$doc:meta])* $name:ident $map:expr;)*) => {$(
         $(#[$doc])*
@@ -63,10 +65,10 @@ impl<'m> Expr<'m> {
     }
 
     /// `x`, if this is `F(x)` for a distribution function with `1 - F(x) = F(-x)`, and `F`.
-    pub(crate) fn as_symmetric_link(self) -> Option<(Self, fn(Self) -> Self)> {
+    pub(crate) fn as_symmetric_link(self) -> Option<(Self, Link<'m>)> {
         let nodes = &self.builder.graph.borrow().nodes;
         let node = &nodes[self.node];
-        let link: fn(Self) -> Self = match node.op {
+        let link: Link<'m> = match node.op {
             Op::Map(Map::Share) if nodes.constant(node.arguments[1]) == Some(0.0) => Self::logistic,
             Op::Map(Map::Special(Special::Phi)) => Self::phi,
             _ => return None,

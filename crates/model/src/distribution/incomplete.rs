@@ -10,8 +10,10 @@ use statrs::function::gamma::digamma;
 use crate::builder::Expr;
 use crate::lanes::Real;
 
-/// The terms needed grow as the root of the shapes, so this serves shapes up to about `1e9`.
-const TERM_LIMIT: u32 = 500_000;
+/// Beyond this the log gammas can cancel to fewer than five digits.
+const SHAPE_LIMIT: f64 = 2e9;
+/// The terms needed grow as the root of the shapes.
+const TERM_LIMIT: u32 = 1_000_000;
 
 /// `ln P(shape, x)`, or its complement's if `is_upper`.
 pub(super) fn ln_gamma_tail<'m>(shape: Expr<'m>, x: Expr<'m>, is_upper: bool) -> Expr<'m> {
@@ -38,12 +40,20 @@ pub(super) fn ln_beta_tail<'m>(
     })
 }
 
+/// Whether rounding has swamped a tail's leading factor. Far out in a tail it is too large for that.
+fn is_lost(log_front: f64, shape: f64) -> bool {
+    shape > SHAPE_LIMIT && log_front.abs() < 1e-6 * shape
+}
+
 /// The log of the smaller tail, and whether that is the upper one.
 fn gamma_tail(shape: Dual<2>, x: Dual<2>) -> (Dual<2>, bool) {
     if x.value == 0.0 || x.value == f64::INFINITY {
         return (Dual::from(f64::NEG_INFINITY), x.value > 0.0);
     }
     let front = shape * x.ln() - x - shape.ln_gamma();
+    if is_lost(front.value, shape.value) {
+        return (Dual::from(f64::NAN), false);
+    }
     if x.value >= shape.value + 1.0 {
         let term = |n: f64| ((shape - n) * n, x - shape + (2.0 * n + 1.0));
         return (front - continued_fraction(x - shape + 1.0, term).ln(), true);
@@ -63,10 +73,14 @@ fn beta_tail(a: Dual<3>, b: Dual<3>, log_odds: Dual<3>) -> Dual<3> {
     if log_odds.value == f64::NEG_INFINITY {
         return Dual::from(f64::NEG_INFINITY);
     }
+
     let (log_x, log_rest) = (-(-log_odds).softplus(), -log_odds.softplus());
     let x = log_x.chain(log_x.value.exp(), log_x.value.exp());
     let front =
         a * log_x + b * log_rest - a.ln() - a.ln_gamma() - b.ln_gamma() + (a + b).ln_gamma();
+    if is_lost(front.value, a.value.max(b.value)) {
+        return Dual::from(f64::NAN);
+    }
     let term = |n: f64| {
         let m = (0.5 * n).floor();
         let top = if n == 2.0 * m { (b - m) * m } else { -(a + m) * (a + b + m) };
@@ -120,6 +134,12 @@ impl<const N: usize> Dual<N> {
         Self { value, slopes: self.slopes.map(|own| if own == 0.0 { 0.0 } else { own * slope }) }
     }
 
+    /// Likewise for a function of this and `other`.
+    fn chain_with(self, other: Self, value: f64, (left, right): (f64, f64)) -> Self {
+        let slope = |index: usize| left * self.slopes[index] + right * other.slopes[index];
+        Self { value, slopes: std::array::from_fn(slope) }
+    }
+
     fn ln(self) -> Self {
         self.chain(self.value.ln(), self.value.recip())
     }
@@ -158,9 +178,7 @@ macro_rules! operators {
             fn $method(self, other: T) -> Self {
                 let other = other.into();
                 let ($a, $b) = (self.value, other.value);
-                let (left, right): (f64, f64) = $partials;
-                let slope = |index: usize| left * self.slopes[index] + right * other.slopes[index];
-                Self { value: $a.$method($b), slopes: std::array::from_fn(slope) }
+                self.chain_with(other, $a.$method($b), $partials)
             }
         }
     )*};

@@ -50,6 +50,11 @@ impl Distribution<'_> {
 /// A function of a value and a family's arguments.
 type Formula = for<'m> fn(Expr<'m>, &[Expr<'m>]) -> Expr<'m>;
 
+/// The same, with whether the upper tail is wanted.
+type Tail = for<'m> fn(Expr<'m>, &[Expr<'m>], bool) -> Expr<'m>;
+/// Writes its result to the last argument.
+type ArrayDraw = fn(&[&[f64]], &mut Stream, &mut [f64]) -> Option<()>;
+
 /// One way of writing a family of distributions.
 #[derive(Clone, Copy)]
 pub struct Family {
@@ -61,7 +66,7 @@ pub struct Family {
     /// One term for each value, or for each row of a distribution on vectors.
     log_density: Formula,
     /// `ln P(X ≤ x)`, or with `true` `ln P(X > x)`, for `x` inside the support.
-    log_tail: Option<for<'m> fn(Expr<'m>, &[Expr<'m>], bool) -> Expr<'m>>,
+    log_tail: Option<Tail>,
     /// Where the last two arguments are a location and a scale, if anywhere.
     location_scale: Option<OnScale>,
     /// Draws one value or row, from the arguments that go with it; `None` if improper.
@@ -77,8 +82,7 @@ enum OnScale {
 #[derive(Clone, Copy)]
 enum Draw {
     Scalar(fn(&[f64], &mut Stream) -> Option<f64>),
-    /// Writes its result to the last argument.
-    Array(fn(&[&[f64]], &mut Stream, &mut [f64]) -> Option<()>),
+    Array(ArrayDraw),
 }
 
 impl Family {

@@ -5,7 +5,7 @@ use tercet_model::distribution::*;
 use tercet_model::{Expr, Model};
 
 use crate::harness::{Array, LONG, Outcome, assert_close, checked_outcomes, inputs, outcomes};
-use crate::tolerance::{EXTREME, REFERENCE};
+use crate::tolerance::{EXTREME, HUGE_SHAPE, REFERENCE};
 
 type Definition<'a> = &'a dyn for<'m> Fn(&'m Builder, Expr<'m>);
 
@@ -69,6 +69,26 @@ fn far_tails_keep_their_digits() {
     });
     check(1e16, -1.418938533204673, None, &|m, x| observe(m, x, StudentT::new(x, 0, 1), 1.0));
     check(3.0, -1840.871738667524, None, &|m, x| observe(m, x, StudentT::new(x, 0, 1), 1e200));
+}
+
+#[test]
+fn tails_at_huge_shapes_reach_their_normal_limits_and_then_reject_the_point() {
+    let upper_tail = |law: Distribution<'static>, y: f64| {
+        let m = Model::builder();
+        m.observe("y", law.censored_above(y), y);
+        Outcome::of(&mut m.build().unwrap(), &[]).value
+    };
+    assert_close(upper_tail(Poisson::new(1e9), 1e9), 0.5_f64.ln(), HUGE_SHAPE);
+    assert_close(upper_tail(Beta::new(1e9, 1e9), 0.5), 0.5_f64.ln(), HUGE_SHAPE);
+    let normal = upper_tail(Normal::new(0, 1), 2.0);
+    assert_close(upper_tail(StudentT::new(1e9, 0, 1), 2.0), normal, HUGE_SHAPE);
+    assert_close(
+        upper_tail(Poisson::new(2).below(1e15), 1.0),
+        (-(-2_f64).exp()).ln_1p(),
+        REFERENCE,
+    );
+    assert!(upper_tail(StudentT::new(1e16, 0, 1), 2.0).is_nan());
+    assert!(upper_tail(Poisson::new(1e12), 1e12).is_nan());
 }
 
 #[test]

@@ -193,7 +193,7 @@ pub fn checked_outcomes(model: &Model, position: &[f64]) -> Vec<Outcome> {
         assert_all_close(&outcome.gradient, &all[0].gradient, ROUNDING, size);
     }
     // Along a few coordinates of a large model, which keeps the time linear.
-    let chosen: Vec<usize> = (0..position.len()).rev().step_by(position.len() / 24 | 1).collect();
+    let chosen: Vec<usize> = (0..position.len()).rev().step_by((position.len() / 24) | 1).collect();
     let (mut model, mut moved) = (model.clone(), position.to_vec());
     let mut gradient = moved.clone();
     let mut section = tercet_model::density_fn(chosen.len(), |values, slopes| {

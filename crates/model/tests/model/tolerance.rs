@@ -8,6 +8,8 @@ pub const REFERENCE: f64 = 1e-11;
 pub const ROUNDING: f64 = 1e-10;
 /// A log density at an extreme argument, relative to the value.
 pub const EXTREME: f64 = 1e-13;
+/// The logarithm of an incomplete gamma or beta function whose shapes are near `1e9`.
+pub const HUGE_SHAPE: f64 = 2e-5;
 /// Sums of squares whose data are near `1e9`, where each residual has lost nine digits.
 pub const FAR_DATA: f64 = 1e-5;
 /// A log Jacobian against that of central differences.

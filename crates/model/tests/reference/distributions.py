@@ -76,7 +76,9 @@ def zero_inflated(base: Law, zero: float) -> Law:
 
 def mixture(weights: Sequence[float], *parts: Law) -> Law:
     def mixed(name: str) -> Curve:
-        return lambda x: sum(w * getattr(part, name)(x) for w, part in zip(weights, parts))
+        return lambda x: sum(
+            w * getattr(part, name)(x) for w, part in zip(weights, parts, strict=True)
+        )
 
     return Law(mixed("density"), mixed("cdf"), mixed("sf"), parts[0].step)
 
@@ -193,7 +195,7 @@ def hidden_markov(initial: Any, transition: Any, states: Sequence[Any], series: 
         sum(
             initial[path[0]]
             * math.prod(transition[a][b] for a, b in itertools.pairwise(path))
-            * math.prod(row[state] for row, state in zip(emitted, path))
+            * math.prod(row[state] for row, state in zip(emitted, path, strict=True))
             for path in itertools.product(range(len(states)), repeat=len(series))
         )
     )

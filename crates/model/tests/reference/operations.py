@@ -19,7 +19,7 @@ OTHER = [1.5, -0.7, 2.0, 0.25, -3.0, 3.5, 0.5]
 
 
 def pointwise(function: Function, *arguments: Sequence[float]) -> Case:
-    values = [float(function(*map(mp.mpf, row))) for row in zip(*arguments)]
+    values = [float(function(*map(mp.mpf, row))) for row in zip(*arguments, strict=True)]
     return {"arguments": arguments, "values": values}
 
 
