@@ -1,5 +1,6 @@
 //! L-BFGS (Nocedal 1980), as a state machine so that several climbs can share each batch.
 
+use std::borrow::BorrowMut;
 use std::collections::VecDeque;
 
 use tercet_model::evaluate::Evaluator;
@@ -210,7 +211,7 @@ impl Lbfgs {
 /// `goes_on(index, climb)` is asked after every move. Returns the evaluations made.
 pub fn climb(
     density: &mut dyn LogDensity,
-    climbs: &mut [Lbfgs],
+    climbs: &mut [impl BorrowMut<Lbfgs>],
     limit: usize,
     goes_on: &mut dyn FnMut(usize, &Lbfgs) -> bool,
 ) -> Result<u64, DensityError> {
@@ -224,13 +225,13 @@ pub fn climb(
             break;
         }
         points.clear();
-        active.iter().for_each(|&index| points.extend_from_slice(climbs[index].trial()));
+        active.iter().for_each(|&index| points.extend_from_slice(climbs[index].borrow().trial()));
         let (values, gradients) = (&mut values[..active.len()], &mut gradients[..points.len()]);
         evaluator.evaluate(density, &points, values, gradients)?;
         evaluations += active.len() as u64;
         let mut results = values.iter().zip(gradients.chunks(dim));
         active.retain(|&index| {
-            let climb = &mut climbs[index];
+            let climb = climbs[index].borrow_mut();
             match results.next().map(|(&value, gradient)| climb.tell(value, gradient)) {
                 Some(Progress::Moved) => goes_on(index, climb),
                 Some(Progress::Searching) => true,

@@ -54,6 +54,9 @@ impl<T: LogDensity> Batch<T> {
         mut receive: impl FnMut(usize, Draw<'_>),
     ) -> Result<(), NutsError> {
         NutsError::require(thin > 0, "thin", thin, "at least 1")?;
+        // Warm-up has shown that trajectories outlast the cadence, so shorter stretches need no
+        // checks, which in many dimensions are most of the tree's memory traffic.
+        self.driver.tree.unchecked_size = self.driver.cadence;
         let layout = self.driver.layout;
         let mut reporter = Reporter {
             layout,

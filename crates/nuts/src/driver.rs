@@ -47,8 +47,7 @@ pub(crate) struct Driver {
     pub tree: Tree,
     pub dice: Dice,
     /// Transitions begin only every this many steps, a power of two. Lanes in step make their
-    /// checks together, which in many dimensions saves more than the wait costs. No draw depends
-    /// on it.
+    /// checks together, which in many dimensions saves more than the wait costs.
     pub cadence: usize,
     to_position: LinearMap,
     to_gradient: LinearMap,
@@ -98,7 +97,7 @@ impl Driver {
             fn run<R: Wide>(self) {
                 let Driver { tree, to_position, to_gradient, position, gradient, .. } = self.0;
                 let [_, whitened, whitened_gradient] = tree.front();
-                to_position.uncentre::<R>(position);
+                to_position.uncentre(position);
                 to_gradient.apply_transposed::<R>(position, whitened);
                 to_position.apply_transposed::<R>(gradient, whitened_gradient);
             }

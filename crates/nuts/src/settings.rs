@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use crate::error::NutsError;
 use crate::metric::Metric;
+use crate::tree::integrator::HALVING_LIMIT;
 use crate::tree::{DEPTH_LIMIT, Statistics};
 
 /// The No-U-Turn sampler. The defaults need no tuning.
 #[derive(Clone, Debug)]
 pub struct Nuts {
-    pub(crate) target_acceptance: f64,
+    pub(crate) target_acceptance: Option<f64>,
     pub(crate) max_depth: usize,
+    pub(crate) max_halvings: u32,
     pub(crate) step_size: Option<f64>,
     pub(crate) metric: Option<Metric>,
     pub(crate) starts: Vec<Vec<f64>>,
@@ -19,8 +21,9 @@ pub struct Nuts {
 impl Default for Nuts {
     fn default() -> Self {
         Self {
-            target_acceptance: 0.8,
+            target_acceptance: None,
             max_depth: 10,
+            max_halvings: 8,
             step_size: None,
             metric: None,
             starts: Vec::new(),
@@ -29,16 +32,23 @@ impl Default for Nuts {
 }
 
 impl Nuts {
-    /// The mean acceptance that the step size aims for; 0.8 by default. Warm-up raises it when
-    /// trajectories diverge.
+    /// The mean acceptance that the step size aims for. By default it is about 0.8, and the step
+    /// is then fitted to the lengths of the trajectories. Warm-up raises it on a stiff posterior.
     pub fn target_acceptance(mut self, target: f64) -> Self {
-        self.target_acceptance = target;
+        self.target_acceptance = Some(target);
         self
     }
 
     /// The most doublings of a trajectory, from 1 to 20; 10 by default.
     pub fn max_depth(mut self, depth: usize) -> Self {
         self.max_depth = depth;
+        self
+    }
+
+    /// How often a step may be halved where it is too coarse, up to 12; 8 by default. With 0 this
+    /// is plain NUTS, in which such a step diverges.
+    pub fn max_halvings(mut self, halvings: u32) -> Self {
+        self.max_halvings = halvings;
         self
     }
 
@@ -65,6 +75,10 @@ impl Nuts {
         self
     }
 
+    pub(crate) fn target(&self) -> f64 {
+        self.target_acceptance.unwrap_or(0.8)
+    }
+
     /// Whether a start was given.
     pub fn has_start(&self) -> bool {
         !self.starts.is_empty()
@@ -78,12 +92,14 @@ impl Nuts {
     /// Checks the settings for a density of `dim` coordinates.
     pub fn check(&self, dim: usize) -> Result<(), NutsError> {
         NutsError::require(dim > 0, "dim", dim, "at least 1")?;
-        let target = self.target_acceptance;
+        let target = self.target();
         let inside = target > 0.0 && target < 1.0;
         NutsError::require(inside, "target_acceptance", target, "above 0 and below 1")?;
         let depths = format_args!("from 1 to {DEPTH_LIMIT}");
         let allowed = (1..=DEPTH_LIMIT).contains(&self.max_depth);
         NutsError::require(allowed, "max_depth", self.max_depth, depths)?;
+        let (halvings, most) = (self.max_halvings, format_args!("at most {HALVING_LIMIT}"));
+        NutsError::require(halvings <= HALVING_LIMIT, "max_halvings", halvings, most)?;
         if let Some(step) = self.step_size {
             let positive = step > 0.0 && step.is_finite();
             NutsError::require(positive, "step_size", step, "positive and finite")?;
@@ -123,7 +139,9 @@ pub struct Plan {
 /// A function that warm-up calls after each transition of each chain, on that chain's thread.
 /// Returning `false` ends warm-up with [`NutsError::Interrupted`].
 #[derive(Clone, Default)]
-pub struct Monitor(Option<Arc<dyn Fn(&Statistics) -> bool + Send + Sync>>);
+pub struct Monitor(Option<Arc<Watch>>);
+
+type Watch = dyn Fn(&Statistics) -> bool + Send + Sync;
 
 impl Monitor {
     /// Wraps the function.

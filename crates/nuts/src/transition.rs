@@ -28,6 +28,7 @@ impl Nuts {
         let metric = self.metric.as_ref().unwrap_or(&Metric::Unit);
         let whitening = Whitening::new(metric, vec![0.0; layout.dim])?;
         let mut driver = Driver::new(layout, self.max_depth, &whitening, Vec::new());
+        driver.tree.set_max_halvings(self.max_halvings);
         driver.tree.step_size = Lanes::splat(self.step_size.unwrap_or_default());
         Ok(Transition(Batch { density, driver, first_chain: 0, width: layout.dim }))
     }

@@ -1,9 +1,9 @@
 //! The metric as a change of coordinates, in which the tree sees a unit metric.
 
 use faer::{Accum, Mat, MatMut, MatRef};
-use tercet_model::Lanes;
 use tercet_model::lanes::{Columns, Wide, cells};
 use tercet_model::linear_algebra::{eigen, multiply_into, product};
+use tercet_model::{LANES, Lanes};
 
 use crate::error::NutsError;
 use crate::layout::Layout;
@@ -83,6 +83,23 @@ impl Whitening {
         MatRef::from_column_major_slice(&self.directions, self.scale.len(), self.stretch.len())
     }
 
+    /// The diagonal of the inverse metric, for a `power` of 1, or of the metric, for -1.
+    pub fn diagonal_of_power(&self, power: f64) -> Vec<f64> {
+        let rest = f64::from(!self.is_dense());
+        let mut diagonal = vec![rest; self.scale.len()];
+        for (direction, stretch) in self.directions.chunks(self.scale.len()).zip(&self.stretch) {
+            let excess = stretch.powf(2.0 * power) - rest;
+            diagonal
+                .iter_mut()
+                .zip(direction)
+                .for_each(|(sum, entry)| *sum += excess * entry * entry);
+        }
+        let scaled = |(value, scale): (f64, &f64)| {
+            if power > 0.0 { value * scale * scale } else { value / scale / scale }
+        };
+        diagonal.into_iter().zip(&self.scale).map(scaled).collect()
+    }
+
     fn is_dense(&self) -> bool {
         self.stretch.len() == self.scale.len()
     }
@@ -99,8 +116,8 @@ impl Whitening {
 
     fn map(&self, layout: Layout, centre: &[f64], power: fn(f64) -> f64) -> LinearMap {
         let packed = |values: &[f64]| {
-            let mut vector = layout.zeros(layout.dim);
-            layout.pack(values, &mut vector);
+            let mut vector = vec![Lanes::ZERO; values.len().div_ceil(LANES)];
+            Lanes::flatten_mut(&mut vector)[..values.len()].copy_from_slice(values);
             vector
         };
         let scale: Vec<f64> = self.scale.iter().map(|&value| power(value)).collect();
@@ -129,6 +146,7 @@ impl Whitening {
 #[derive(Clone, Debug)]
 pub(crate) struct LinearMap {
     layout: Layout,
+    /// One number for each coordinate, whatever the layout.
     centre: Vec<Lanes>,
     scale: Vec<Lanes>,
     /// Nothing if diagonal, `U` at low rank, `B` if dense.
@@ -148,9 +166,17 @@ impl LinearMap {
         }
         let (input, output) = (cells(R::view_mut(input)), cells(R::view_mut(output)));
         let source = if is_diagonal { input } else { output };
-        let coefficients = R::view(&self.scale).iter().zip(R::view(&self.centre));
-        for ((output, source), (&scale, &centre)) in output.iter().zip(source).zip(coefficients) {
-            output.set(source.get().mul_add(scale, centre));
+        let pairs = output.iter().zip(source);
+        if self.layout.is_spread {
+            let coefficients = R::view(&self.scale).iter().zip(R::view(&self.centre));
+            for ((output, source), (&scale, &centre)) in pairs.zip(coefficients) {
+                output.set(source.get().mul_add(scale, centre));
+            }
+        } else {
+            let coefficients = Lanes::flatten(&self.scale).iter().zip(Lanes::flatten(&self.centre));
+            for ((output, source), (&scale, &centre)) in pairs.zip(coefficients) {
+                output.set(source.get().mul_add(R::splat(scale), R::splat(centre)));
+            }
         }
     }
 
@@ -160,8 +186,15 @@ impl LinearMap {
         let is_diagonal = self.matrix.is_empty();
         let source = cells(R::view_mut(input));
         let scaled = if is_diagonal { cells(R::view_mut(output)) } else { source };
-        for ((scaled, source), &scale) in scaled.iter().zip(source).zip(R::view(&self.scale)) {
-            scaled.set(source.get() * scale);
+        let pairs = scaled.iter().zip(source);
+        if self.layout.is_spread {
+            for ((scaled, source), &scale) in pairs.zip(R::view(&self.scale)) {
+                scaled.set(source.get() * scale);
+            }
+        } else {
+            for ((scaled, source), &scale) in pairs.zip(Lanes::flatten(&self.scale)) {
+                scaled.set(source.get() * scale);
+            }
         }
         if !is_diagonal {
             self.rotate::<R>(input, output, true);
@@ -169,10 +202,10 @@ impl LinearMap {
     }
 
     /// Subtracts the centre from `vector`.
-    #[inline(always)]
-    pub fn uncentre<R: Wide>(&self, vector: &mut [Lanes]) {
-        for (value, &centre) in R::view_mut(vector).iter_mut().zip(R::view(&self.centre)) {
-            *value -= centre;
+    pub fn uncentre(&self, vector: &mut [Lanes]) {
+        let coordinates = Lanes::flatten_mut(vector).chunks_mut(self.layout.stride());
+        for (values, centre) in coordinates.zip(Lanes::flatten(&self.centre)) {
+            values.iter_mut().for_each(|value| *value -= centre);
         }
     }
 

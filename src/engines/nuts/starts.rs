@@ -5,6 +5,8 @@
 //! the way is scored by the mass of a normal approximation there. The score here is Laplace's, from
 //! the diagonal of the inverse Hessian, which takes no further evaluations.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use crate::cavi::lbfgs::{Lbfgs, climb};
@@ -19,8 +21,9 @@ const LEAST_CLIMBS: usize = 16;
 const EVALUATION_LIMIT: usize = 400;
 /// A climb ends after this many moves that add little mass.
 const PATIENCE: u32 = 6;
-/// A climb that expects to gain less log density than this is at its top.
+/// A climb that expects to gain less log density than this pauses; below the second, it is over.
 const ARRIVED: f64 = 0.02;
+const AT_TOP: f64 = 1e-7;
 /// A region this far below the best in log mass, plus one for each dimension to cover the score's
 /// error, holds no draw of any run.
 const NEGLIGIBLE: f64 = 15.0;
@@ -79,59 +82,97 @@ fn sum_of_logs(values: &[f64]) -> f64 {
 /// Fills in the plan's starts and its first guess of the variances.
 pub(super) fn find<T: Target>(target: &T, plan: &mut Plan) -> Result<Search, NutsError> {
     let (tried, width) = (plan.chains.max(LEAST_CLIMBS), batch_width(target));
-    let climbs =
-        |first: usize| climb_from(&mut target.clone(), first..tried.min(first + width), plan);
-    let results: Vec<_> = (0..tried).into_par_iter().step_by(width).map(climbs).collect();
-    let (mut candidates, mut gradients) = (Vec::new(), 0);
-    for result in results {
-        let (found, evaluations) = result?;
-        candidates.extend(found);
-        gradients += evaluations;
+    let start = |first: usize| {
+        let mut density = target.clone();
+        let party = Party::set_out(&mut density, first..tried.min(first + width), plan)?;
+        Ok((density, party))
+    };
+    // Collected in order, so that the same failure is reported at any thread count.
+    let parties: Vec<_> = (0..tried).into_par_iter().step_by(width).map(start).collect();
+    let mut parties = parties.into_iter().collect::<Result<Vec<_>, NutsError>>()?;
+
+    // A climb that paused far below the best has not shown that its region is negligible.
+    let least = least_mass(parties.iter().flat_map(|(_, party)| &party.found));
+    if parties.iter().flat_map(|(_, party)| &party.found).any(|each| each.log_mass < least) {
+        let resume = |(density, party): &mut (T, Party)| party.climb(density, Some(least));
+        let results: Vec<_> = parties.par_iter_mut().map(resume).collect();
+        results.into_iter().collect::<Result<(), _>>()?;
     }
-    let discarded = choose(candidates, plan);
+    let gradients = parties.iter().map(|(_, party)| party.evaluations).sum();
+    let discarded = choose(parties.into_iter().flat_map(|(_, party)| party.found).collect(), plan);
     Ok(Search { gradients, tried, discarded })
 }
 
-/// Makes the climbs numbered `indices`, which share their batches.
-fn climb_from(
-    density: &mut dyn LogDensity,
-    indices: std::ops::Range<usize>,
-    plan: &Plan,
-) -> Result<(Vec<Candidate>, u64), NutsError> {
-    let first = indices.start % plan.chains;
-    let chains = first..plan.chains.min(first + indices.len());
-    let rng = |index: usize| stream(plan.seed, Purpose::Start, index as u64);
-    let run = |density: &mut dyn LogDensity, points: Vec<Vec<f64>>| {
-        let mut climbs: Vec<Lbfgs> = points.iter().cloned().map(Lbfgs::new).collect();
-        let mut found: Vec<Candidate> = points.into_iter().map(Candidate::new).collect();
-        let mut consider = |index: usize, climb: &Lbfgs| found[index].consider(climb);
-        let evaluations =
-            catch_panic(|| climb(density, &mut climbs, EVALUATION_LIMIT, &mut consider))
-                .map_err(|source| NutsError::Density { chains: chains.clone(), source })?;
-        let all_began = climbs.iter().all(|climb| climb.value().is_finite());
-        Ok::<_, NutsError>((found, evaluations, all_began))
-    };
-    // Nearly always the first random points will do, and trying them in lanes is much the cheaper.
-    let dim = density.dim();
-    let points = indices.clone().map(|index| random_point(dim, 2.0, &mut rng(index))).collect();
-    let (found, evaluations, all_began) = run(density, points)?;
-    if all_began {
-        return Ok((found, evaluations));
+/// The log mass below which a region does not matter.
+fn least_mass<'a>(candidates: impl Iterator<Item = &'a Candidate>) -> f64 {
+    let lowered = candidates.map(|each| each.log_mass - NEGLIGIBLE - each.point.len() as f64);
+    lowered.fold(f64::NEG_INFINITY, f64::max)
+}
+
+/// Climbs that share their batches.
+struct Party {
+    /// The chains to name in a failure.
+    chains: Range<usize>,
+    climbs: Vec<Lbfgs>,
+    found: Vec<Candidate>,
+    evaluations: u64,
+}
+
+impl Party {
+    /// Makes the climbs numbered `indices`.
+    fn set_out(
+        density: &mut dyn LogDensity,
+        indices: Range<usize>,
+        plan: &Plan,
+    ) -> Result<Self, NutsError> {
+        let first = indices.start % plan.chains;
+        let chains = first..plan.chains.min(first + indices.len());
+        let rng = |index: usize| stream(plan.seed, Purpose::Start, index as u64);
+        let from = |density: &mut dyn LogDensity, points: Vec<Vec<f64>>| {
+            let climbs = points.iter().cloned().map(Lbfgs::new).collect();
+            let found = points.into_iter().map(Candidate::new).collect();
+            let mut party = Self { chains: chains.clone(), climbs, found, evaluations: 0 };
+            party.climb(density, None).map(|()| party)
+        };
+        // Nearly always the first random points will do, and trying them in lanes is much cheaper.
+        let dim = density.dim();
+        let party = from(
+            density,
+            indices.clone().map(|index| random_point(dim, 2.0, &mut rng(index))).collect(),
+        )?;
+        if party.climbs.iter().all(|climb| climb.value().is_finite()) {
+            return Ok(party);
+        }
+        let points = indices.map(|index| {
+            find_start(density, &mut rng(index))
+                .map_err(|source| NutsError::Start { chain: index % plan.chains, source })
+        });
+        let points = points.collect::<Result<_, _>>()?;
+        from(density, points)
     }
-    let points = indices.map(|index| {
-        find_start(density, &mut rng(index))
-            .map_err(|source| NutsError::Start { chain: index % plan.chains, source })
-    });
-    let points = points.collect::<Result<_, _>>()?;
-    let (found, more, _) = run(density, points)?;
-    Ok((found, evaluations + more))
+
+    /// Climbs while that adds mass quickly; or, given a log mass to `reach`, takes those below it
+    /// on until they reach it or their top.
+    fn climb(&mut self, density: &mut dyn LogDensity, reach: Option<f64>) -> Result<(), NutsError> {
+        let is_due = |each: &Candidate| reach.is_none_or(|reach| each.log_mass < reach);
+        let (mut climbs, mut found): (Vec<_>, Vec<_>) =
+            self.climbs.iter_mut().zip(&mut self.found).filter(|(_, each)| is_due(each)).unzip();
+        let mut goes_on = |index: usize, climb: &Lbfgs| {
+            let is_gaining = found[index].consider(climb);
+            reach.map_or(is_gaining, |_| is_due(found[index]) && climb.expected_gain() > AT_TOP)
+        };
+        self.evaluations +=
+            catch_panic(|| climb(density, &mut climbs, EVALUATION_LIMIT, &mut goes_on))
+                .map_err(|source| NutsError::Density { chains: self.chains.clone(), source })?;
+        Ok(())
+    }
 }
 
 /// Gives the plan the candidates that matter, and returns how many did not.
 fn choose(mut candidates: Vec<Candidate>, plan: &mut Plan) -> usize {
     let (tried, dim) = (candidates.len(), candidates[0].point.len());
     candidates.sort_by(|a, b| b.log_mass.total_cmp(&a.log_mass));
-    let least = candidates[0].log_mass - NEGLIGIBLE - dim as f64;
+    let least = least_mass(candidates.iter());
     // A climb that saw no curvature has shown nothing about its region.
     candidates.retain(|each| each.log_mass >= least || each.variances.is_empty());
     let discarded = tried - candidates.len();

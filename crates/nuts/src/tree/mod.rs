@@ -9,20 +9,20 @@
 //! has; the last two catch the turns that fall between subtrees. Unlike Stan, the criterion is
 //! Hoffman and Gelman's difference of positions, and `(a, c)` is checked as soon as `c` exists.
 
+pub(crate) mod integrator;
 mod vectors;
 
+use integrator::{DIVERGENCE, Integrator};
 use tercet_model::Lanes;
 use tercet_model::lanes::{Mask, Wide};
 pub(crate) use vectors::copy;
-use vectors::{State, either_negative};
+use vectors::{State, set};
 
 use crate::choices::{Choices, Question};
 use crate::layout::{LaneSet, Layout};
 
 /// The most doublings that can be asked for.
 pub(crate) const DEPTH_LIMIT: usize = 20;
-/// A rise in energy beyond this is a divergence.
-const DIVERGENCE: f64 = 1000.0;
 /// Caps a state's log weight, so that sums of weights stay finite. A chain in equilibrium meets
 /// such a fall in energy with probability `e^-600`.
 const LOG_WEIGHT_CAP: f64 = 600.0;
@@ -36,12 +36,14 @@ pub struct Statistics {
     pub energy: f64,
     /// The doublings begun.
     pub depth: u32,
-    /// The leapfrog steps, one gradient each.
+    /// The leapfrog steps, one gradient each, those of refinements included.
     pub steps: u32,
     /// The mean Metropolis acceptance probability over the trajectory.
     pub acceptance: f64,
-    /// Whether the energy blew up or the density rejected a point.
+    /// Whether the energy blew up, or the density rejected a point, however a step was divided.
     pub is_divergent: bool,
+    /// Whether some step was too coarse, and was divided.
+    pub was_refined: bool,
     /// Whether the depth limit ended a trajectory that had not turned.
     pub hit_max_depth: bool,
 }
@@ -64,22 +66,21 @@ impl Candidate {
     }
 }
 
-#[inline(always)]
-fn set<R: Wide>(lanes: LaneSet, target: &mut Lanes, value: R) {
-    *target = R::select(R::Mask::from_bits(lanes), value, R::load(target)).store();
-}
-
 /// The trees of one batch, in whitened coordinates.
 #[derive(Clone, Debug)]
 pub(crate) struct Tree {
     layout: Layout,
     pub max_depth: usize,
+    /// Blocks of up to this many states, other than pairs, are not checked for turns.
+    pub unchecked_size: usize,
     /// The lanes whose transition is under way.
     pub active: LaneSet,
     pub step_size: Lanes,
-    /// The growing end and the other one.
-    front: State,
+    /// It holds the growing end.
+    integrator: Integrator,
+    /// The other end, and its energy.
     back: State,
+    back_energy: Lanes,
     /// For each level from 1, the momentum and position of the open block's `a` and then its `b`.
     checkpoints: Vec<Lanes>,
     /// Bit `k` of the number of each lane's newest state.
@@ -98,8 +99,8 @@ pub(crate) struct Tree {
     initial_energy: Lanes,
     acceptance_sum: Lanes,
     steps: Lanes,
-    /// The unfinished product of the momenta before and halfway through this step.
-    agreement: Lanes,
+    /// The states made, which is `steps` unless some were refined.
+    leaves: Lanes,
 }
 
 impl Tree {
@@ -111,10 +112,12 @@ impl Tree {
         Self {
             layout,
             max_depth,
+            unchecked_size: 1,
             active: 0,
             step_size: Lanes::ZERO,
-            front: state.clone(),
+            integrator: Integrator::new(layout, &state),
             back: state,
+            back_energy: Lanes::ZERO,
             // Reserved now and touched on first use: deep levels then cost no memory.
             checkpoints: Vec::with_capacity(4 * length * max_depth),
             number: [0; DEPTH_LIMIT + 1],
@@ -129,14 +132,19 @@ impl Tree {
             initial_energy: Lanes::ZERO,
             acceptance_sum: Lanes::ZERO,
             steps: Lanes::ZERO,
-            agreement: Lanes::ZERO,
+            leaves: Lanes::ZERO,
         }
+    }
+
+    /// Sets how often a step may be halved; 0 is plain leapfrog.
+    pub fn set_max_halvings(&mut self, halvings: u32) {
+        self.integrator.max_halvings = halvings;
     }
 
     /// The momentum, position and gradient of the newest state, for the caller to read and fill.
     #[inline(always)]
     pub fn front(&mut self) -> [&mut [Lanes]; 3] {
-        self.front.parts()
+        self.integrator.front.parts()
     }
 
     /// Each chain's current position and gradient, valid between its transitions.
@@ -147,9 +155,10 @@ impl Tree {
 
     /// Puts every chain at the position and gradient written to [`front`](Self::front).
     pub fn place(&mut self, log_density: Lanes) {
-        self.proposal.point.copy_from_slice(self.front.point());
+        self.proposal.point.copy_from_slice(self.integrator.front.point());
         self.proposal.log_density = log_density;
         self.active = 0;
+        self.integrator.reset();
     }
 
     /// Rests `lanes` at their current point until they begin again.
@@ -159,8 +168,8 @@ impl Tree {
             return;
         }
         let length = self.proposal.point.len() / 2;
-        copy::<R>(lanes, &self.proposal.point, &mut self.front.0[length..]);
-        for momentum in &mut self.front.0[..length] {
+        copy::<R>(lanes, &self.proposal.point, &mut self.integrator.front.0[length..]);
+        for momentum in &mut self.integrator.front.0[..length] {
             set(lanes, momentum, R::splat(0.0));
         }
     }
@@ -169,12 +178,16 @@ impl Tree {
     /// momentum is symmetric, so the first doubling needs no choice of direction.
     #[inline(always)]
     pub fn begin<R: Wide>(&mut self, lanes: LaneSet) {
-        let square: R = self.front.restart(lanes, &self.proposal.point, &mut self.back);
+        let square: R = self.integrator.front.restart(lanes, &self.proposal.point, &mut self.back);
         let energy = self.layout.reduce(square) * 0.5 - R::load(&self.proposal.log_density);
         set(lanes, &mut self.initial_energy, energy);
         set(lanes, &mut self.proposal.energy, energy);
+        set(lanes, &mut self.integrator.energy, energy);
+        set(lanes, &mut self.back_energy, energy);
         set(lanes, &mut self.tree_weight, R::splat(1.0));
-        for sum in [&mut self.subtree_weight, &mut self.acceptance_sum, &mut self.steps] {
+        for sum in
+            [&mut self.subtree_weight, &mut self.acceptance_sum, &mut self.steps, &mut self.leaves]
+        {
             set(lanes, sum, R::splat(0.0));
         }
         for level in 0..=DEPTH_LIMIT {
@@ -186,72 +199,79 @@ impl Tree {
         self.active |= lanes;
     }
 
-    #[inline(always)]
-    fn step<R: Wide>(&self) -> R {
-        R::select(R::Mask::from_bits(self.active), R::load(&self.step_size), R::splat(0.0))
-    }
-
     /// Moves to the position at which the next gradient is wanted.
     #[inline(always)]
     pub fn ask<R: Wide>(&mut self) {
-        self.agreement = self.front.kick_and_drift(self.step::<R>()).store();
+        let is_active = R::Mask::from_bits(self.active);
+        self.integrator.drift(R::select(is_active, R::load(&self.step_size), R::splat(0.0)));
     }
 
     /// Takes the log density, and the gradient written to [`front`](Self::front). Returns the lanes
     /// whose transition has ended.
     #[inline(always)]
     pub fn tell<R: Wide>(&mut self, log_density: R, choices: &mut impl Choices) -> LaneSet {
-        let (one, active) = (R::splat(1.0), self.active);
-        let (agreement, square) = self.front.kick(self.step::<R>());
-        let energy = self.layout.reduce(square) * 0.5 - log_density;
+        let (zero, one) = (R::splat(0.0), R::splat(1.0));
+        let outcome = self.integrator.kick(self.active, log_density);
+        let (log_density, energy) =
+            (R::load(&outcome.log_density), R::load(&self.integrator.energy));
         let error = energy - R::load(&self.initial_energy);
-        let sound = (error.less(R::splat(DIVERGENCE)) & error.finite()).bits();
+        let sound = outcome.arrived & (error.less(R::splat(DIVERGENCE)) & error.finite()).bits();
+        self.divergent = outcome.failed | (outcome.arrived & !sound);
+        let ended = self.divergent | outcome.irreversible;
+
         let weight = (-error).min(R::splat(LOG_WEIGHT_CAP)).exp();
-        let weight = R::select(R::Mask::from_bits(sound), weight, R::splat(0.0));
+        let weight = R::select(R::Mask::from_bits(sound), weight, zero);
         let subtree_weight = R::load(&self.subtree_weight) + weight;
         self.subtree_weight = subtree_weight.store();
-        self.acceptance_sum = (R::load(&self.acceptance_sum) + weight.min(one)).store();
+        // A step that needed refining counts as rejected, so that adaptation keeps those rare.
+        let acceptance = R::select(R::Mask::from_bits(outcome.refined), zero, weight.min(one));
+        self.acceptance_sum = (R::load(&self.acceptance_sum) + acceptance).store();
         self.steps = (R::load(&self.steps) + one).store();
-        self.divergent = active & !sound;
+        let leaves = R::load(&self.leaves) + one;
+        set(sound | ended, &mut self.leaves, leaves);
 
-        let chosen = choices.choose(Question::Leaf, active, weight, subtree_weight);
-        self.subtree.take(chosen, self.front.point(), log_density, energy);
+        let chosen = choices.choose(Question::Leaf, sound, weight, subtree_weight);
+        self.subtree.take(chosen, self.integrator.front.point(), log_density, energy);
 
-        let last_step_turned = either_negative(self.layout, R::load(&self.agreement), agreement);
-        let (complete, inner_turn) = self.count_and_check::<R>(last_step_turned);
-        let rejected = self.divergent | inner_turn;
+        let (complete, inner_turn) = self.count_and_check::<R>(sound, outcome.turned);
+        let rejected = ended | inner_turn;
         let complete = complete & !rejected;
 
         // Biased progressive sampling: the new subtree is weighed against the old tree alone.
         let tree_weight = R::load(&self.tree_weight);
         let chosen = choices.choose(Question::Subtree, complete, subtree_weight, tree_weight);
-        let Candidate { point, log_density, energy } = &self.subtree;
-        self.proposal.take(chosen, point, R::load(log_density), R::load(energy));
+        let Candidate { point, log_density, energy: its_energy } = &self.subtree;
+        self.proposal.take(chosen, point, R::load(log_density), R::load(its_energy));
         set(complete, &mut self.tree_weight, tree_weight + subtree_weight);
         set(complete, &mut self.subtree_weight, R::splat(0.0));
 
         self.truncated = complete & !self.stopping & self.doubling[self.max_depth - 1];
         let growing = complete & !self.stopping & !self.truncated;
-        for level in (0..DEPTH_LIMIT).rev() {
-            let moving = self.doubling[level] & growing;
-            self.doubling[level] ^= moving;
-            self.doubling[level + 1] |= moving;
+        let mut arriving = 0;
+        for lanes in &mut self.doubling[..self.max_depth] {
+            (*lanes, arriving) = (*lanes & !growing | arriving, *lanes & growing);
         }
         let reversing = choices.choose(Question::Reverse, growing, one, R::splat(2.0));
         if reversing != 0 {
-            self.front.reverse::<R>(reversing, &mut self.back);
+            self.integrator.front.reverse::<R>(reversing, &mut self.back);
+            set(reversing, &mut self.integrator.energy, R::load(&self.back_energy));
+            set(reversing, &mut self.back_energy, energy);
         }
         let finished = rejected | (complete & !growing);
         self.active &= !finished;
-        self.save_checkpoints::<R>();
+        self.save_checkpoints::<R>(sound & !finished);
         finished
     }
 
     /// Numbers the new state and makes the checks that are due. Returns the lanes whose subtree is
     /// complete, and those in which a part of the subtree has turned.
     #[inline(always)]
-    fn count_and_check<R: Wide>(&mut self, last_step_turned: LaneSet) -> (LaneSet, LaneSet) {
-        let mut carry = self.active;
+    fn count_and_check<R: Wide>(
+        &mut self,
+        lanes: LaneSet,
+        last_step_turned: LaneSet,
+    ) -> (LaneSet, LaneSet) {
+        let mut carry = lanes;
         for bit in &mut self.number {
             (*bit, carry) = (*bit ^ carry, *bit & carry);
             if carry == 0 {
@@ -259,7 +279,7 @@ impl Tree {
             }
         }
         // The lanes whose number ends in `level` ones, and those where it ends in as many zeros.
-        let (mut ones, mut zeros) = (self.active & self.number[0], self.active & !self.number[0]);
+        let (mut ones, mut zeros) = (lanes & self.number[0], lanes & !self.number[0]);
         let mut complete = ones & self.doubling[0];
         let mut inner_turn = ones & last_step_turned & !complete;
         self.stopping |= complete & last_step_turned;
@@ -267,36 +287,40 @@ impl Tree {
         while (ones | zeros) != 0 {
             let (bit, outermost) = (self.number[level], self.doubling[level]);
             let (at_d, at_c) = (ones & bit, zeros & bit);
-            if (at_d | at_c) != 0 {
+            if (at_d | at_c) != 0 && 2 << level > self.unchecked_size {
                 let size = self.proposal.point.len();
                 let (a, b) = self.checkpoints[2 * size * (level - 1)..][..2 * size].split_at(size);
-                let turned = self.front.turned::<R>(self.layout, (at_d | at_c) & !outermost, a)
-                    | self.front.turned::<R>(self.layout, at_d, b);
+                let turned =
+                    self.integrator.front.turned::<R>(self.layout, (at_d | at_c) & !outermost, a)
+                        | self.integrator.front.turned::<R>(self.layout, at_d, b);
                 inner_turn |= turned & !outermost;
                 self.stopping |= turned & outermost;
                 against_back |= (at_d | at_c) & outermost;
-                complete |= at_d & outermost;
             }
+            complete |= at_d & outermost;
             (ones, zeros, level) = (at_d, zeros & !bit, level + 1);
         }
-        self.stopping |= self.front.turned::<R>(self.layout, against_back, self.back.phase());
+        self.stopping |=
+            self.integrator.front.turned::<R>(self.layout, against_back, self.back.phase());
         (complete, inner_turn)
     }
 
     /// Keeps the growing end wherever it is a block's `a` or `b`.
     #[inline(always)]
-    fn save_checkpoints<R: Wide>(&mut self) {
+    fn save_checkpoints<R: Wide>(&mut self, lanes: LaneSet) {
         let size = self.proposal.point.len();
-        let (mut ones, mut zeros) = (self.active & self.number[0], self.active & !self.number[0]);
+        let (mut ones, mut zeros) = (lanes & self.number[0], lanes & !self.number[0]);
         let mut level = 1;
         while (ones | zeros) != 0 {
             let bit = self.number[level];
-            if self.checkpoints.len() < 2 * size * level {
-                self.checkpoints.resize(2 * size * level, Lanes::ZERO);
+            if 2 << level > self.unchecked_size {
+                if self.checkpoints.len() < 2 * size * level {
+                    self.checkpoints.resize(2 * size * level, Lanes::ZERO);
+                }
+                let (a, b) = self.checkpoints[2 * size * (level - 1)..].split_at_mut(size);
+                copy::<R>(zeros & !bit, self.integrator.front.phase(), a);
+                copy::<R>(ones & !bit, self.integrator.front.phase(), b);
             }
-            let (a, b) = self.checkpoints[2 * size * (level - 1)..].split_at_mut(size);
-            copy::<R>(zeros & !bit, self.front.phase(), a);
-            copy::<R>(ones & !bit, self.front.phase(), b);
             (ones, zeros, level) = (ones & bit, zeros & !bit, level + 1);
         }
     }
@@ -304,14 +328,14 @@ impl Tree {
     /// The statistics of a lane whose transition has just ended.
     #[inline(always)]
     pub fn statistics(&self, lane: usize) -> Statistics {
-        let steps = self.steps[lane] as u32;
         Statistics {
             log_density: self.proposal.log_density[lane],
             energy: self.proposal.energy[lane],
-            depth: u32::BITS - steps.leading_zeros(),
-            steps,
-            acceptance: self.acceptance_sum[lane] / self.steps[lane],
+            depth: u32::BITS - (self.leaves[lane] as u32).leading_zeros(),
+            steps: self.steps[lane] as u32,
+            acceptance: self.acceptance_sum[lane] / self.leaves[lane],
             is_divergent: self.divergent >> lane & 1 != 0,
+            was_refined: self.steps[lane] > self.leaves[lane],
             hit_max_depth: self.truncated >> lane & 1 != 0,
         }
     }

@@ -17,6 +17,12 @@ pub(crate) fn copy<R: Wide>(lanes: LaneSet, source: &[Lanes], target: &mut [Lane
     }
 }
 
+/// `target = value` in `lanes`.
+#[inline(always)]
+pub(crate) fn set<R: Wide>(lanes: LaneSet, target: &mut Lanes, value: R) {
+    *target = R::select(R::Mask::from_bits(lanes), value, R::load(target)).store();
+}
+
 /// A state of the trajectory, as one buffer: momentum, position, gradient. A U-turn check needs
 /// the first two and a draw the last two, so each is one copy.
 #[derive(Clone, Debug)]
@@ -43,16 +49,20 @@ impl State {
         &self.0[self.0.len() / 3..]
     }
 
-    /// The first half of a leapfrog step. Returns the old momentum's product with the new.
+    /// Becomes `start` after the first half of a leapfrog step. Returns the old momentum's product
+    /// with the new.
     #[inline(always)]
-    pub fn kick_and_drift<R: Wide>(&mut self, step: R) -> R {
-        let [momentum, position, gradient] = self.parts();
+    pub fn kick_and_drift<R: Wide>(&mut self, start: &Self, step: R) -> R {
+        let [momentum, position, _] = self.parts();
+        let (old_momentum, rest) = R::view(&start.0).split_at(momentum.len());
+        let (old_position, gradient) = rest.split_at(momentum.len());
         let (half, mut agreement) = (step * 0.5, R::splat(0.0));
-        let moving = R::view_mut(momentum).iter_mut().zip(R::view_mut(position));
-        for ((momentum, position), &gradient) in moving.zip(R::view(gradient)) {
-            let kicked = gradient.mul_add(half, *momentum);
-            agreement += kicked * *momentum;
-            (*momentum, *position) = (kicked, kicked.mul_add(step, *position));
+        let new = R::view_mut(momentum).iter_mut().zip(R::view_mut(position));
+        let old = old_momentum.iter().zip(old_position).zip(gradient);
+        for ((momentum, position), ((&old_momentum, &old_position), &gradient)) in new.zip(old) {
+            let kicked = gradient.mul_add(half, old_momentum);
+            agreement += kicked * old_momentum;
+            (*momentum, *position) = (kicked, kicked.mul_add(step, old_position));
         }
         agreement
     }

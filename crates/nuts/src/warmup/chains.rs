@@ -23,6 +23,7 @@ pub(crate) struct Order<'a> {
     pub step_size: f64,
     pub adapter: StepAdapter,
     pub max_depth: usize,
+    pub max_halvings: u32,
     pub cadence: usize,
     pub draws: usize,
     pub thin: usize,
@@ -119,6 +120,7 @@ impl<T: Target> Ensemble for Chains<T> {
                 }
                 driver.tree.step_size = Lanes::splat(order.step_size);
                 driver.tree.max_depth = order.max_depth;
+                driver.tree.set_max_halvings(order.max_halvings);
                 driver.cadence = order.cadence;
                 let mut record =
                     Record::new(driver.layout, order.adapter, order.draws, monitor.clone());

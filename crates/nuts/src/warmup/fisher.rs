@@ -19,6 +19,10 @@ const RIDGE: f64 = 1e-12;
 const DRAWS_TO_TRUST: usize = 12;
 /// Passes of subspace iteration. Each fit also starts from the last one's directions.
 const SUBSPACE_PASSES: usize = 2;
+/// The widest coordinates are narrowed by this factor for as long as most of its gain is kept.
+const WIDTH_STEP: f64 = 1.15;
+/// In fewer dimensions, or with a dense metric, that gains too little to be worth its risk.
+const WIDENING_DIM: usize = 32;
 
 /// The unregularised dense inverse metric for `draws` and their `gradients`, one in each column;
 /// `None` if their shapes differ or their covariances are singular.
@@ -86,7 +90,42 @@ pub(crate) fn fit(draws: &Draws, previous: &Whitening, costs: &Costs) -> Whiteni
         let sample = [draws.matrix(&positions), draws.matrix(&gradients)];
         add_directions(&mut whitening, sample, size, previous, costs);
     }
+    if whitening.stretch.len() < dim && dim >= WIDENING_DIM {
+        widen_slow_coordinates(&mut whitening, &of_draws, &of_gradients);
+    }
     whitening
+}
+
+/// Fisher divergence splits a coordinate's misfit evenly: one that is too wide for the metric is as
+/// much too stiff. But the widest coordinate alone sets how fast a chain mixes, while the step
+/// depends on the stiffness of all together. So among many coordinates the few wide ones, such as
+/// a hierarchy's scales, can be given more of their width at little cost to the step.
+fn widen_slow_coordinates(whitening: &mut Whitening, of_draws: &[f64], of_gradients: &[f64]) {
+    // Each coordinate's sd and that of its gradient, over those of the metric's normal.
+    let (variances, precisions) =
+        (whitening.diagonal_of_power(1.0), whitening.diagonal_of_power(-1.0));
+    let ratios = |found: &[f64], assumed: Vec<f64>| -> Vec<f64> {
+        found.iter().zip(assumed).map(|(found, assumed)| (found / assumed).sqrt()).collect()
+    };
+    let (widths, rates) = (ratios(of_draws, variances), ratios(of_gradients, precisions));
+    let widest = widths.iter().copied().fold(0.0, f64::max);
+    let factor = |width: f64, cap: f64| (width / cap).max(1.0);
+    let steps = |cap: f64| {
+        let rates = widths.iter().zip(&rates).map(|(&width, rate)| rate * factor(width, cap));
+        cap * rates.map(|rate| rate.powi(4)).sum::<f64>().sqrt().sqrt()
+    };
+    let (mut cap, mut least) = (widest, steps(widest));
+    while cap > WIDTH_STEP && steps(cap / WIDTH_STEP) < least * WIDTH_STEP.powf(-0.7) {
+        cap /= WIDTH_STEP;
+        least = steps(cap);
+    }
+    if cap < widest {
+        whitening
+            .scale
+            .iter_mut()
+            .zip(&widths)
+            .for_each(|(scale, &width)| *scale *= factor(width, cap));
+    }
 }
 
 /// Adds to a diagonal `whitening` those of `size` candidate directions that pay for themselves.

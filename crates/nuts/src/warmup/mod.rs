@@ -3,7 +3,9 @@
 mod chains;
 mod choice;
 mod fisher;
+mod outcome;
 mod schedule;
+mod state;
 mod step_size;
 mod window;
 
@@ -15,6 +17,7 @@ use crate::error::NutsError;
 use crate::metric::Metric;
 use crate::settings::{Nuts, Plan};
 use chains::Chains;
+use state::Warmup;
 
 /// What warm-up settled on.
 #[derive(Clone, Debug)]
@@ -46,7 +49,31 @@ impl Nuts {
         self.check(density.dim())?;
         NutsError::require(plan.chains > 0, "chains", plan.chains, "at least 1")?;
         let (mut chains, whitening) = Chains::start(self, density, plan)?;
-        let tuning = schedule::run(self, plan, &mut chains, whitening)?;
+        let tuning = Warmup::new(self, plan.chains, &mut chains, whitening).run(plan.warmup)?;
         Ok((chains.batches, tuning))
+    }
+}
+
+impl Warmup<'_> {
+    /// Tunes the chains, for `length` iterations if given, and leaves them ready to sample.
+    fn run(mut self, length: Option<usize>) -> Result<Tuning, NutsError> {
+        let has_settled = match length {
+            Some(length) => self.fixed(length).map(|()| true)?,
+            None => self.automatic()?,
+        };
+        self.order(0, 1, self.moves(0.0))?;
+        Ok(Tuning {
+            step_size: self.step_size,
+            metric: self.nuts.metric.clone().unwrap_or_else(|| self.whitening.to_metric()),
+            target_acceptance: self.target,
+            iterations: self.iterations,
+            gradients: self.gradients,
+            has_settled,
+            thin: if self.last.length < 2 * state::SHORTEST_WINDOW && length.is_some() {
+                1
+            } else {
+                self.thinning()
+            },
+        })
     }
 }

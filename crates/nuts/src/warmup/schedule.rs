@@ -1,125 +1,49 @@
 //! How long each window is, what it changes, and when warm-up is over.
 
-use tercet_model::evaluate::coordinate_name;
+use std::f64::consts::PI;
 
-use super::Tuning;
-use super::chains::{Ensemble, Order};
-use super::choice::Costs;
-use super::fisher::fit;
-use super::step_size::{StepAdapter, pool, retarget};
-use super::window::{Draws, moments, worst_autocorrelation};
+use super::outcome::Outcome;
+use super::state::{Moves, SHORTEST_WINDOW, Warmup};
+use super::step_size::{ideal_step, retarget};
 use crate::error::NutsError;
-use crate::settings::{Nuts, Plan};
-use crate::whitening::Whitening;
 
 /// An automatic warm-up stops fitting the metric after this many iterations of each chain.
 const ITERATION_LIMIT: usize = 1500;
-/// The draws of all chains in the first window, and the least iterations in any.
-const FIRST_WINDOW: (usize, usize) = (32, 4);
+/// The draws of all chains in the first window.
+const FIRST_DRAWS: usize = 32;
 /// Early windows, whose metric is poor, cut trajectories off at these depths.
 const EARLY_DEPTHS: [usize; 4] = [4, 5, 6, 8];
-/// The draws of all chains that a window needs before it can count as settled.
-const SETTLED_DRAWS: usize = 160;
-/// The draws of all chains in a window that only tunes the step.
-const STEP_DRAWS: usize = 128;
-/// The most draws kept from one window; longer ones are thinned.
-const STORED_DRAWS: usize = 1024;
-/// Windows in which the density may change its coordinates.
+/// The chains count as falling towards the bulk for this many windows, and then for as long as
+/// their log densities scatter this much more than a normal's, up to this many iterations.
+const FALLING: (usize, f64, usize) = (2, 10.0, 500);
+/// The draws of all chains that a window needs before it can count as settled: if the posterior
+/// takes nearly the step of a normal one, and otherwise.
+const SETTLED_DRAWS: [usize; 2] = [72, 160];
+/// The draws of all chains in a window that only tunes the step, and the most such windows.
+const STEP_DRAWS: usize = 112;
+const STEP_WINDOWS: usize = 8;
+/// Windows after which the density may change its coordinates.
 const CENTRING_WINDOWS: [usize; 5] = [0, 1, 3, 6, 9];
-/// The acceptance targets that divergences lead through.
-const CAUTIOUS_TARGETS: [f64; 3] = [0.9, 0.95, 0.98];
-/// A coordinate whose spread grows tenfold in this many windows running is taken to be unbounded.
-const RUNAWAY_WINDOWS: u32 = 8;
-/// So is one whose spread passes this, where variances are about to overflow.
-const RUNAWAY_SPREAD: f64 = 1e140;
+/// Higher acceptance targets, each taken up when more than this share of transitions is refined.
+const CAUTIOUS_TARGETS: [(f64, f64); 3] = [(0.9, 0.05), (0.95, 0.05), (0.98, 0.2)];
+/// From this many dimensions on, trajectories on a well-whitened posterior all turn together.
+const CONCERTED_DIM: usize = 20;
+/// The step is fitted to the doublings only if no coordinate's travel time is above this...
+const QUICK_TRAVEL: f64 = 1.4;
+/// ...for trajectories this far past half a period, and by lengthening it no more than this.
+const TURN_MARGIN: f64 = 1.06;
+const LONGEST_STRETCH: f64 = 1.3;
 const THIN_LIMIT: f64 = 16.0;
 
-/// What a window showed.
-#[derive(Clone, Copy, Debug, Default)]
-struct Outcome {
-    length: usize,
-    step_size: f64,
-    steps: f64,
-    divergences: u64,
-    /// The worst coordinate's integrated autocorrelation time, in iterations.
-    mixing_time: f64,
-    /// How far the log density rose from the first half to the second, in its own sds.
-    drift: f64,
-}
-
-struct Warmup<'a> {
-    nuts: &'a Nuts,
-    ensemble: &'a mut dyn Ensemble,
-    whitening: Whitening,
-    is_whitening_new: bool,
-    step_size: f64,
-    target: f64,
-    /// The draws that the next metric is fitted to.
-    draws: Draws,
-    last: Outcome,
-    /// Each coordinate's variance in the last window, and the windows in a row that it has soared.
-    spreads: Vec<(f64, u32)>,
-    iterations: usize,
-    gradients: u64,
-}
-
-/// Tunes the chains and leaves them ready to sample.
-pub(crate) fn run(
-    nuts: &Nuts,
-    plan: &Plan,
-    ensemble: &mut dyn Ensemble,
-    whitening: Whitening,
-) -> Result<Tuning, NutsError> {
-    let dim = ensemble.density().dim();
-    let mut warmup = Warmup {
-        nuts,
-        ensemble,
-        whitening,
-        is_whitening_new: true,
-        step_size: nuts.step_size.unwrap_or(0.5 * ideal_step(dim)),
-        target: nuts.target_acceptance,
-        draws: Draws { dim, chains: plan.chains, ..Draws::default() },
-        last: Outcome::default(),
-        spreads: vec![(f64::INFINITY, 0); dim],
-        iterations: 0,
-        gradients: 0,
-    };
-    let has_settled = match plan.warmup {
-        Some(length) => warmup.fixed(length).map(|()| true)?,
-        None => warmup.automatic()?,
-    };
-    let thin = warmup.thinning();
-    warmup.order(0, 1, 0.0, nuts.max_depth)?;
-    Ok(Tuning {
-        step_size: warmup.step_size,
-        metric: nuts.metric.clone().unwrap_or_else(|| warmup.whitening.to_metric()),
-        target_acceptance: warmup.target,
-        iterations: warmup.iterations,
-        gradients: warmup.gradients,
-        has_settled,
-        thin,
-    })
-}
-
-/// About the step size that a standard normal takes.
-fn ideal_step(dim: usize) -> f64 {
-    1.4 * (dim as f64).powf(-0.25)
-}
-
 impl Warmup<'_> {
-    /// Iterations of each chain that make `draws` in all.
-    fn length_for(&self, draws: usize) -> usize {
-        draws.div_ceil(self.draws.chains).max(FIRST_WINDOW.1)
-    }
-
     fn window_length(&self, index: usize) -> usize {
         let growth = 1.5_f64.powi(index.saturating_sub(1) as i32);
-        (self.length_for(FIRST_WINDOW.0) as f64 * growth) as usize
+        (self.length_for(FIRST_DRAWS) as f64 * growth) as usize
     }
 
     /// Exactly `total` iterations, of which the last sixth or more only tune the step.
-    fn fixed(&mut self, total: usize) -> Result<(), NutsError> {
-        let for_metric = total.saturating_sub((total / 6).max(2 * FIRST_WINDOW.1));
+    pub fn fixed(&mut self, total: usize) -> Result<(), NutsError> {
+        let for_metric = total.saturating_sub((total / 6).max(2 * SHORTEST_WINDOW));
         for index in 0.. {
             let (length, left) = (self.window_length(index), for_metric - self.iterations);
             if left < length {
@@ -128,207 +52,156 @@ impl Warmup<'_> {
             let is_last = left < length + self.window_length(index + 1);
             self.metric_window(index, if is_last { left } else { length })?;
         }
-        let left = total - self.iterations;
-        let first_gain = if self.iterations == 0 { 2.0 } else { 0.5 };
+        let (left, first_gain) =
+            (total - self.iterations, if self.iterations == 0 { 2.0 } else { 0.5 });
         for (length, gain) in [(left / 2, first_gain), (left - left / 2, 0.1)] {
             if length > 0 {
-                self.window(length, gain, self.nuts.max_depth)?;
-                // Only a window that follows can check the smaller step.
-                if self.iterations < total && self.gradients > 0 && for_metric > 0 {
-                    self.respond_to_divergences();
-                }
+                let usual = self.moves(gain);
+                self.window(
+                    length,
+                    Moves {
+                        max_halvings: if self.is_falling { 0 } else { usual.max_halvings },
+                        ..usual
+                    },
+                )?;
             }
         }
         Ok(())
     }
 
     /// Goes on until a new metric changes little and the chains agree. Returns whether they did.
-    fn automatic(&mut self) -> Result<bool, NutsError> {
+    pub fn automatic(&mut self) -> Result<bool, NutsError> {
         let mut has_settled = false;
         for index in 0.. {
-            let before = self.last;
+            let (before, was_falling) = (self.last, self.is_falling);
             self.metric_window(index, self.window_length(index))?;
-            has_settled = index >= EARLY_DEPTHS.len() && self.is_settled(&before);
+            has_settled = !was_falling && self.is_settled(&before);
             if has_settled || self.iterations + self.window_length(index + 1) > ITERATION_LIMIT {
                 break;
             }
         }
-        let (mixing_time, mut suspect) = (self.last.mixing_time, self.last.divergences > 0);
-        let mut length = self.length_for(STEP_DRAWS).max(self.last.length / 4);
-        loop {
+        // The step is then checked under the last metric, as it will be used: fixed.
+        let longest = self.last;
+        let length = self.length_for(STEP_DRAWS).max(longest.length / 4);
+        for _ in 0..STEP_WINDOWS {
             let step_size = self.step_size;
-            self.window(length, 0.0, self.nuts.max_depth)?;
+            self.window(length, self.moves(0.0))?;
             let is_far_off = (self.step_size / step_size).ln().abs() > 0.2;
-            let diverged = self.respond_to_divergences();
-            if !(diverged || is_far_off || suspect) || self.iterations > 2 * ITERATION_LIMIT {
+            if !(self.last.divergences > 0 && self.respond_to_stiffness() || is_far_off) {
                 break;
             }
-            // Divergences are rare events, so their absence needs a longer look.
-            if diverged || suspect {
-                length = length.max(self.length_for(STORED_DRAWS / 2));
-            }
-            suspect = false;
         }
-        self.last.mixing_time = mixing_time;
+        // One short window is too little to judge mixing by.
+        let mixing_time = longest.mixing_time;
+        if !self.fit_step_to_doublings(longest.travel_time)? {
+            self.last.mixing_time = mixing_time;
+        }
         Ok(has_settled)
     }
 
     fn is_settled(&self, before: &Outcome) -> bool {
-        let (now, dim) = (&self.last, self.draws.dim);
-        let ratio = (now.step_size / now.steps) / (before.step_size / before.steps);
+        let (now, ideal) = (&self.last, ideal_step(self.draws.dim));
+        let progress = (now.step_size / now.steps) / (before.step_size / before.steps);
+        let is_nearly_normal = now.step_size > 0.85 * ideal && now.refined < 0.03;
         let awaits_dense = self.nuts.metric.is_none()
-            && now.steps * ideal_step(dim) > 8.0
-            && self.costs().draws_for_dense(dim).is_some_and(|draws| self.draws.count() < draws);
-        now.length * self.draws.chains >= SETTLED_DRAWS
-            && now.length as f64 >= 2.0 * now.mixing_time
+            && now.steps * ideal > 8.0
+            && self
+                .costs()
+                .draws_for_dense(self.draws.dim)
+                .is_some_and(|draws| self.draws.count() < draws);
+        now.length * self.draws.chains >= SETTLED_DRAWS[usize::from(!is_nearly_normal)]
+            && now.length as f64 >= (4.0 * now.travel_time).max(2.0 * now.mixing_time)
             && now.drift.abs() < 0.75
-            && ratio.ln().abs() < 0.5
+            && progress.ln().abs() < 0.5
             && !awaits_dense
     }
 
-    /// Aims for a higher acceptance if the last window diverged. Returns whether it did so.
-    fn respond_to_divergences(&mut self) -> bool {
-        let next = CAUTIOUS_TARGETS.into_iter().find(|&target| target > self.target);
-        let Some(target) = next.filter(|_| self.last.divergences > 0) else { return false };
-        if self.nuts.step_size.is_some() {
+    /// Aims for a higher acceptance if the last window diverged, or often had to refine its steps.
+    /// Returns whether it did so.
+    fn respond_to_stiffness(&mut self) -> bool {
+        let Outcome { divergences, refined, .. } = self.last;
+        let next = CAUTIOUS_TARGETS.into_iter().find(|&(target, _)| target > self.target);
+        let is_due = |&(_, tolerated): &(f64, f64)| {
+            divergences > 0 || refined > tolerated && self.nuts.target_acceptance.is_none()
+        };
+        let Some((target, _)) = next.filter(is_due).filter(|_| self.nuts.step_size.is_none())
+        else {
             return false;
-        }
+        };
         self.step_size = retarget(self.step_size, self.target, target);
         self.target = target;
         true
     }
 
-    fn costs(&self) -> Costs {
-        let density = self.ensemble.density();
-        Costs { gradient: density.cost(), steps: self.last.steps, is_spread: !density.has_lanes() }
+    /// Tries the step at which some doubling just reaches half a period, and keeps it if that is
+    /// where the trajectories then end. Returns whether it did.
+    ///
+    /// A trajectory that falls just short of turning is doubled to a whole period. That takes twice
+    /// the gradients, and its draw mirrors its start, which does little for spreads and tails.
+    fn fit_step_to_doublings(&mut self, travel_time: f64) -> Result<bool, NutsError> {
+        let is_free = self.nuts.step_size.is_none() && self.nuts.target_acceptance.is_none();
+        // A slow coordinate gains from every step of a long trajectory.
+        if !is_free
+            || self.target != self.nuts.target()
+            || self.draws.dim < CONCERTED_DIM
+            || travel_time > QUICK_TRAVEL
+        {
+            return Ok(false);
+        }
+        let (tuned, before) = (self.step_size, self.last);
+        let options = (2..=self.nuts.max_depth).map(|depth| f64::from((1 << depth) - 1));
+        let mut options =
+            options.map(|steps| (steps, 2.0 * (TURN_MARGIN * PI / (2.0 * steps)).sin()));
+        let Some((steps, step_size)) =
+            options.find(|&(_, step_size)| step_size <= LONGEST_STRETCH * tuned)
+        else {
+            return Ok(false);
+        };
+        self.step_size = step_size;
+        self.window(SHORTEST_WINDOW, self.moves(0.0))?;
+        let is_kept = self.last.steps < 1.3 * steps
+            && self.last.acceptance > 0.6
+            && self.last.divergences == 0;
+        (self.step_size, self.last) = match is_kept {
+            true => (step_size, Outcome { mixing_time: travel_time, ..self.last }),
+            false => (tuned, before),
+        };
+        Ok(is_kept)
     }
 
-    /// Keeps enough transitions for each draw that short chains still look converged.
-    fn thinning(&self) -> usize {
-        (self.last.mixing_time / 2.0).clamp(1.0, THIN_LIMIT) as usize
+    /// Transitions for each draw, such that short chains still look converged. Where steps had to
+    /// be cautious, chains also linger in rare places that warm-up seldom saw.
+    pub fn thinning(&self) -> usize {
+        let share = if self.target > self.nuts.target() { 0.8 } else { 0.5 };
+        (share * self.last.mixing_time).clamp(1.0, THIN_LIMIT) as usize
     }
 
     /// A window that ends with new coordinates and a new metric.
     fn metric_window(&mut self, index: usize, length: usize) -> Result<(), NutsError> {
-        let early_depth = EARLY_DEPTHS.get(index).filter(|_| self.nuts.metric.is_none());
-        let depth = early_depth.map_or(self.nuts.max_depth, |&cap| cap.min(self.nuts.max_depth));
-        let gain = (6.0 / length as f64).max(0.05);
-        let before = self.last;
-        let fresh = self.window(length, gain, depth)?;
+        let (usual, before) = (self.moves((6.0 / length as f64).max(0.05)), self.last);
+        let cap = EARLY_DEPTHS.get(index).filter(|_| self.nuts.metric.is_none());
+        let moves = Moves {
+            max_depth: cap.map_or(usual.max_depth, |&cap| cap.min(usual.max_depth)),
+            // Falling chains would refine at every step, and keep the energy that they must lose.
+            max_halvings: if self.is_falling { 0 } else { usual.max_halvings },
+            ..usual
+        };
         // The window before also counts, unless the chains were still on their way.
-        if index < 2 || before.drift.abs() > 1.0 {
-            self.draws.keep_last(fresh);
-        }
-        if self.nuts.metric.is_some() {
-            return Ok(());
-        }
-        if CENTRING_WINDOWS.contains(&index) && self.ensemble.adapt_coordinates(&mut self.draws)? {
-            self.gradients += self.draws.count() as u64;
-            self.spreads.fill((f64::INFINITY, 0));
-        }
-        self.ensemble.points().copy_from_slice(self.draws.last());
-        let rank = self.whitening.stretch.len();
-        self.whitening = fit(&self.draws, &self.whitening, &self.costs());
-        self.is_whitening_new = true;
-        if self.nuts.step_size.is_none() && (index == 0 || self.whitening.stretch.len() > 2 * rank)
-        {
-            // The old step says little about so different a metric.
-            let fresh_start = 0.6 * ideal_step(self.draws.dim);
-            self.step_size = if index == 0 {
-                fresh_start
-            } else {
-                (self.step_size * fresh_start).sqrt().max(self.step_size)
-            };
-        }
-        self.draws.keep_last(fresh);
-        Ok(())
-    }
-
-    fn order(
-        &mut self,
-        draws: usize,
-        thin: usize,
-        gain: f64,
-        max_depth: usize,
-    ) -> Result<Vec<super::window::Record>, NutsError> {
-        let is_fixed = self.nuts.step_size.is_some();
-        let cadence = (0.5 * self.last.steps + 1.0).max(1.0) as usize;
-        let order = Order {
-            whitening: self.is_whitening_new.then_some(&self.whitening),
-            step_size: self.step_size,
-            adapter: StepAdapter::new(self.target, if is_fixed { 0.0 } else { gain }),
-            max_depth,
-            cadence: if self.draws.dim < 32 || cadence < 8 { 1 } else { 1 << cadence.ilog2() },
-            draws,
-            thin,
-        };
-        self.gradients += if self.is_whitening_new { self.draws.chains as u64 } else { 0 };
-        self.is_whitening_new = false;
-        self.ensemble.run(&order)
-    }
-
-    /// Runs `length` iterations, pools the step size, and appends the draws. Returns their count.
-    fn window(&mut self, length: usize, gain: f64, max_depth: usize) -> Result<usize, NutsError> {
-        let Draws { dim, chains, .. } = self.draws;
-        let thin = length.div_ceil(self.length_for(STORED_DRAWS));
-        let (rows, odd) = (length / thin, length % thin);
-        let lead_in = if odd > 0 { self.order(1, odd, gain, max_depth)? } else { Vec::new() };
-        let records = self.order(rows, thin, gain, max_depth)?;
-        let steps: u64 = records.iter().chain(&lead_in).map(|record| record.steps).sum();
-        self.iterations += length;
-        self.gradients += steps;
-        if self.nuts.step_size.is_none() {
-            self.step_size =
-                pool(records.iter().flat_map(|record| &record.adapters), self.target).0;
-        }
-        let start = self.draws.positions.len();
-        self.draws.extend(&records);
-        let positions = &self.draws.positions[start..];
-
-        let halves = [0..rows / 2, rows / 2..rows].map(|rows| {
-            let values = records.iter().flat_map(|record| {
-                let width = record.adapters.len();
-                &record.log_densities[rows.start * width..rows.end * width]
-            });
-            values.copied().collect::<Vec<f64>>()
-        });
-        let (mut drift, mut correlation) = (0.0, 0.0);
-        if rows > 1 {
-            let [(early, _), (late, variance)] = halves.map(|values| moments(&values, 1));
-            drift = if variance[0] > 0.0 { (late[0] - early[0]) / variance[0].sqrt() } else { 0.0 };
-            correlation = worst_autocorrelation(positions, dim, chains).powf((thin as f64).recip());
-        }
-        self.last = Outcome {
-            length,
-            step_size: self.step_size,
-            steps: steps as f64 / (length * chains) as f64,
-            divergences: records.iter().map(|record| record.divergences).sum(),
-            mixing_time: (1.0 + correlation) / (1.0 - correlation),
-            drift,
-        };
-        if std::env::var_os("TRACE").is_some() {
-            eprintln!(
-                "{:.3?} rank {} target {}",
-                self.last,
-                self.whitening.stretch.len(),
-                self.target
-            );
-        }
-        let variances = moments(positions, dim).1;
-        self.watch_for_runaways(&variances)?;
-        Ok(rows * chains)
-    }
-
-    fn watch_for_runaways(&mut self, variances: &[f64]) -> Result<(), NutsError> {
-        for (index, ((before, streak), &now)) in self.spreads.iter_mut().zip(variances).enumerate()
-        {
-            *streak = if now > 100.0 * *before { *streak + 1 } else { 0 };
-            *before = now;
-            if *streak >= RUNAWAY_WINDOWS || !(0.0..RUNAWAY_SPREAD).contains(&now.sqrt()) {
-                let coordinate = coordinate_name(self.ensemble.density(), index);
-                return Err(NutsError::Improper { coordinate });
+        let is_on_way = self.is_falling || before.drift.abs() > 1.0;
+        self.draws.keep_last(if is_on_way { 0 } else { self.draws.latest });
+        self.window(length, moves)?;
+        if self.nuts.metric.is_none() {
+            self.refit(CENTRING_WINDOWS.contains(&index))?;
+            if index == 0 && self.nuts.step_size.is_none() {
+                // The first step went with a mere guess of the metric.
+                self.step_size = 0.6 * ideal_step(self.draws.dim);
             }
         }
+        if index >= EARLY_DEPTHS.len() && !self.is_falling {
+            self.respond_to_stiffness();
+        }
+        self.is_falling &=
+            index + 1 < FALLING.0 || self.last.scatter > FALLING.1 && self.iterations < FALLING.2;
         Ok(())
     }
 }

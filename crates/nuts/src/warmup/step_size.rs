@@ -8,6 +8,11 @@ use crate::tree::Statistics;
 /// The gain while a chain is looking for the step's order of magnitude never passes this.
 const GAIN_LIMIT: f64 = 8.0;
 
+/// About the step size that a standard normal takes.
+pub(crate) fn ideal_step(dim: usize) -> f64 {
+    1.4 * (dim as f64).powf(-0.25)
+}
+
 /// One chain's stochastic approximation of the log step size over one window.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct StepAdapter {

@@ -1,4 +1,4 @@
-//! A stretch of warm-up: what the chains record in it, and what that says about their mixing.
+//! What the chains record in a window of warm-up.
 
 use faer::MatRef;
 use tercet_model::evaluate::Evaluator;
@@ -15,6 +15,8 @@ use crate::tree::Statistics;
 pub(crate) struct Draws {
     pub dim: usize,
     pub chains: usize,
+    /// How many came from the last window.
+    pub latest: usize,
     pub positions: Vec<f64>,
     pub gradients: Vec<f64>,
 }
@@ -36,7 +38,9 @@ impl Draws {
 
     /// Appends the batches' records, which hold the same number of draws for each chain.
     pub fn extend(&mut self, records: &[Record]) {
-        for row in 0..records[0].log_densities.len() / records[0].layout.chains {
+        let rows = records[0].log_densities.len() / records[0].layout.chains;
+        self.latest = rows * self.chains;
+        for row in 0..rows {
             for record in records {
                 let size = record.layout.chains * self.dim;
                 self.positions.extend_from_slice(&record.positions[row * size..][..size]);
@@ -83,26 +87,6 @@ pub(crate) fn moments(values: &[f64], dim: usize) -> (Vec<f64>, Vec<f64>) {
     (means, variances)
 }
 
-/// The largest lag-one autocorrelation over the coordinates, taken about the mean of all chains,
-/// so that chains which disagree show as slow mixing. Each is first lowered by the most that chance
-/// would raise the largest of `dim`.
-pub(crate) fn worst_autocorrelation(values: &[f64], dim: usize, chains: usize) -> f64 {
-    let later = &values[chains * dim..];
-    let pairs = (later.len() / dim) as f64;
-    let mut jumps = vec![0.0; dim];
-    for (before, after) in values.chunks_exact(dim).zip(later.chunks_exact(dim)) {
-        for ((jump, before), after) in jumps.iter_mut().zip(before).zip(after) {
-            *jump += (after - before) * (after - before);
-        }
-    }
-    let chance = (2.0 * (dim as f64).ln() / pairs).sqrt();
-    let correlations = jumps.iter().zip(moments(values, dim).1).map(|(jump, variance)| {
-        let correlation = (1.0 - 0.5 * jump / (pairs * variance)).clamp(-0.99, 0.9999);
-        if correlation.is_nan() { 0.9999 } else { (correlation.atanh() - chance).tanh() }
-    });
-    correlations.fold(0.0, f64::max)
-}
-
 /// What one batch saw in one window.
 #[derive(Debug)]
 pub(crate) struct Record {
@@ -113,6 +97,8 @@ pub(crate) struct Record {
     pub log_densities: Vec<f64>,
     pub steps: u64,
     pub divergences: u64,
+    /// The transitions that refined a step.
+    pub refinements: u64,
     monitor: Monitor,
     pub is_interrupted: bool,
 }
@@ -127,6 +113,7 @@ impl Record {
             log_densities: Vec::with_capacity(draws * layout.chains),
             steps: 0,
             divergences: 0,
+            refinements: 0,
             monitor,
             is_interrupted: false,
         }
@@ -138,6 +125,7 @@ impl Observer for Record {
         self.adapters[chain].update(statistics, step_size);
         self.steps += u64::from(statistics.steps);
         self.divergences += u64::from(statistics.is_divergent);
+        self.refinements += u64::from(statistics.was_refined);
         self.is_interrupted = !self.monitor.goes_on(statistics);
         !self.is_interrupted
     }

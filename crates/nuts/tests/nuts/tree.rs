@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::f64::consts::PI;
 
 use faer::mat;
+use tercet_model::lanes::{LaneDensity, OnLanes, Real};
 use tercet_model::random::{Purpose, stream};
 use tercet_model::{LogDensity, density_fn};
-use tercet_nuts::{Metric, Nuts, detailed_balance};
+use tercet_nuts::{Balance, Metric, Nuts, detailed_balance};
 
 use crate::densities::*;
 
@@ -25,12 +26,92 @@ fn flows_between_states_balance_exactly() {
     let states = normal_draws(1, 4 * 40);
     for (case, state) in states.chunks(4).enumerate() {
         let (step, depth) = [(0.45, 3), (0.3, 3), (0.5, 2), (0.4, 1), (0.2, 3)][case % 5];
-        let balance =
-            detailed_balance(&mut curved(), &state[..2], &state[2..], step, depth).unwrap();
+        let balance = detailed_balance(
+            &Nuts::default().step_size(step).max_depth(depth).max_halvings(0),
+            &mut curved(),
+            &state[..2],
+            &state[2..],
+        )
+        .unwrap();
         let total: f64 = balance.probabilities.values().sum();
         assert!((total - 1.0).abs() < 1e-12, "case {case}: probabilities sum to {total}");
         assert!(balance.imbalance < 1e-8, "case {case}: {balance:?}");
     }
+}
+
+#[test]
+fn flows_balance_where_steps_are_refined() {
+    let (mut changed, mut calls) = (0, 0);
+    for (case, state) in normal_draws(9, 4 * 150).chunks(4).enumerate() {
+        let nuts = Nuts::default()
+            .step_size([0.9, 1.4, 2.2][case % 3])
+            .max_depth(3)
+            .max_halvings([4, 1][case % 2]);
+        let balance = detailed_balance(&nuts, &mut curved(), &state[..2], &state[2..]).unwrap();
+        let total: f64 = balance.probabilities.values().sum();
+        assert!(
+            (total - 1.0).abs() < 1e-12 && balance.imbalance < 1e-8,
+            "case {case}: {balance:?}"
+        );
+        let plain =
+            detailed_balance(&nuts.max_halvings(0), &mut curved(), &state[..2], &state[2..]);
+        let stays = |balance: &Balance| balance.probabilities.get(&0).copied().unwrap_or(0.0);
+        changed += usize::from(stays(&balance) < stays(&plain.unwrap()) - 0.1);
+        calls += 1;
+    }
+    assert!(3 * changed > calls, "refinement moved only {changed} of {calls} chains");
+}
+
+/// Neal's funnel: at this step its neck needs up to eight halvings.
+#[derive(Clone)]
+struct Funnel;
+
+impl LaneDensity for Funnel {
+    fn dim(&self) -> usize {
+        3
+    }
+
+    #[inline(always)]
+    fn evaluate<R: Real>(&self, x: &[R], gradient: &mut [R]) -> R {
+        let precision = (-x[0]).exp();
+        let half_square = (x[1] * x[1] + x[2] * x[2]) * precision * 0.5;
+        gradient.copy_from_slice(&[
+            half_square - x[0] / 9.0 - 1.0,
+            -x[1] * precision,
+            -x[2] * precision,
+        ]);
+        -x[0] * x[0] / 18.0 - x[0] - half_square
+    }
+}
+
+#[test]
+fn refined_transitions_keep_a_funnel_exact_and_move_in_its_neck() {
+    let mut points = normal_draws(10, 3 * 60_000);
+    for point in points.chunks_mut(3) {
+        point.copy_from_slice(&[
+            3.0 * point[0],
+            point[1] * (1.5 * point[0]).exp(),
+            point[2] * (1.5 * point[0]).exp(),
+        ]);
+    }
+    let starts = points.clone();
+    let mut transition =
+        Nuts::default().step_size(0.8).max_depth(4).transition(OnLanes(Funnel)).unwrap();
+    transition.apply(&mut points, 4, &mut stream(10, Purpose::Chain, 0)).unwrap();
+    let standard = |point: &[f64]| [point[0] / 3.0, point[1] * (-0.5 * point[0]).exp()];
+    for (index, power, mean, variance) in [(0, 1, 0.0, 1.0), (0, 2, 1.0, 2.0), (1, 2, 1.0, 2.0)] {
+        let found =
+            points.chunks(3).map(|point| standard(point)[index].powi(power)).sum::<f64>() / 6e4;
+        // A correct sampler exceeds |z| = 4.5 in any of the three for 1 seed in 50,000.
+        assert!(
+            (found - mean).abs() < 4.5 * f64::sqrt(variance / 6e4),
+            "moment {power} of {index}: {found}"
+        );
+    }
+    let neck = || starts.chunks(3).zip(points.chunks(3)).filter(|(start, _)| start[0] < -5.0);
+    assert!(
+        2 * neck().filter(|(start, end)| (start[0] - end[0]).abs() > 1e-6).count() > neck().count()
+    );
 }
 
 /// The textbook recursion over a stored orbit: the distribution of the draw's place in it.
@@ -104,27 +185,30 @@ impl Reference {
 /// The lanes advance out of step here, which enumeration on one chain does not exercise.
 #[test]
 fn every_lane_draws_what_its_chain_would_draw_alone() {
+    // The narrowest direction is at the edge of stability, so many steps are refined.
     let nuts = Nuts::default().step_size(0.17).metric(Metric::Unit);
-    let density = Normals(vec![1.0, 0.3, 2.0]);
-    let together = sample(
-        &nuts,
-        &tercet_model::lanes::OnLanes(density.clone()),
-        &plan(3, 11, Some(0)),
-        &[150],
-    );
+    let density = Normals(vec![1.0, 0.09, 2.0]);
+    let together = sample(&nuts, &OnLanes(density.clone()), &plan(3, 11, Some(0)), &[150]);
     let alone = sample(&nuts, &scalar(density), &plan(3, 11, Some(0)), &[150]);
     let values = |sample: &Sample| sample.chains.concat().concat();
     for (a, b) in values(&together).iter().zip(values(&alone)) {
         assert!((a - b).abs() < 1e-9, "{a} in lanes, {b} alone");
     }
-    assert!(together.statistics.iter().any(|each| each.depth >= 6));
+    assert!(together.statistics.iter().any(|each| each.depth >= 5));
+    assert!(together.statistics.iter().any(|each| each.was_refined));
 }
 
 #[test]
 fn four_doublings_match_the_textbook_recursion_and_balance() {
     for (case, state) in normal_draws(2, 4 * 6).chunks(4).enumerate() {
         let step = [0.3, 0.36][case % 2];
-        let balance = detailed_balance(&mut curved(), &state[..2], &state[2..], step, 4).unwrap();
+        let balance = detailed_balance(
+            &Nuts::default().step_size(step).max_depth(4).max_halvings(0),
+            &mut curved(),
+            &state[..2],
+            &state[2..],
+        )
+        .unwrap();
         assert!(balance.imbalance < 1e-8, "case {case}: {balance:?}");
         for (index, expected) in Reference::new(state, step).grow(0, 1, [(0, 1.0)].into()) {
             let found = balance.probabilities.get(&index).copied().unwrap_or(0.0);

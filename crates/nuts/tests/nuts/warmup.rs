@@ -30,7 +30,12 @@ fn scales_twelve_orders_apart_are_learnt() {
             assert!((found / sd - 1.0).abs() < 0.1, "sd {found} for {sd}");
         }
         assert!(sample.statistics.iter().all(|each| !each.is_divergent));
-        assert!((2.5..=7.0).contains(&sample.mean_steps()), "{}", sample.mean_steps());
+        assert!(
+            (2.5..=7.0).contains(&sample.mean_steps()),
+            "{} steps with {:?}",
+            sample.mean_steps(),
+            sample.tuning
+        );
     }
 }
 
