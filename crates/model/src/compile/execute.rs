@@ -60,7 +60,7 @@ impl<T: Copy + From<f64>> Machine<T> {
             let part;
             (part, results) = results.split_at_mut(slot.length as usize);
             match part {
-                [single] => *single = self.memory[slot.offset],
+                [single] => *single = self.memory[slot.offset as usize],
                 _ => part.copy_from_slice(&self.memory[slot.range()]),
             }
         }
@@ -121,9 +121,14 @@ fn run<R: Real>(program: &Program, memory: &[Cell<R>], scratch: &mut Vec<f64>) {
         let instructions = &program.instructions[segment.instructions.clone()];
         let mut row = 0;
         while row < segment.rows {
-            let shortfall = (row + BLOCK).saturating_sub(segment.rows);
-            let frame =
-                Frame { memory, tables: &program.tables, slots: &program.slots, row, shortfall };
+            let shortfall = (row + BLOCK).saturating_sub(segment.rows) as u32;
+            let frame = Frame {
+                memory,
+                tables: &program.tables,
+                slots: &program.slots,
+                row: row as u32,
+                shortfall,
+            };
             for instruction in instructions {
                 frame.execute(instruction, scratch);
             }
@@ -134,38 +139,48 @@ fn run<R: Real>(program: &Program, memory: &[Cell<R>], scratch: &mut Vec<f64>) {
 
 /// What an instruction runs on.
 #[derive(Clone, Copy)]
-struct Frame<'a, R> {
+pub(super) struct Frame<'a, R> {
     memory: &'a [Cell<R>],
     tables: &'a Tables,
     slots: &'a [Slot],
     /// The first row of this block, and how many rows it lacks of a full one.
-    row: usize,
-    shortfall: usize,
+    row: u32,
+    shortfall: u32,
 }
 
 impl<'a, R: Real> Frame<'a, R> {
     #[inline(always)]
-    fn view(self, slot: Slot) -> &'a [Cell<R>] {
-        let start = slot.offset + if slot.advances { self.row } else { 0 };
-        &self.memory[start..]
-            [..slot.length as usize - if slot.is_block { self.shortfall } else { 0 }]
+    pub fn view(self, slot: &Slot) -> &'a [Cell<R>] {
+        &self.memory[slot.at(self.row, self.shortfall)]
+    }
+
+    #[inline(always)]
+    pub fn single(self, slot: &Slot) -> &'a Cell<R> {
+        &self.memory[slot.offset as usize]
     }
 
     #[inline(always)]
     fn execute(self, instruction: &Instruction, scratch: &mut Vec<f64>) {
-        let (row, tables, [a, b, c]) = (self.row, self.tables, instruction.arguments);
+        let (row, tables, slots) = (self.row as usize, self.tables, &instruction.arguments);
         if let (Op::Map(map), true) = (instruction.op, instruction.is_scalar) {
-            let (a, b, c) =
-                (&self.memory[a.offset], &self.memory[b.offset], &self.memory[c.offset]);
-            return self.memory[instruction.output.offset].set(kernels::map_one(map, a, b, c));
+            return self.single(&instruction.output).set(kernels::map_one(map, self, slots));
         }
-        let (output, first) = (self.view(instruction.output), self.view(a));
+        let output = self.view(&instruction.output);
+        if let Op::Map(map) = instruction.op {
+            return kernels::map(map, output, self, slots);
+        }
         // Sums carry on from the blocks before.
-        let carries_on = row > 0;
+        let (first, carries_on) = (self.view(&slots[0]), row > 0);
         match instruction.op {
-            Op::Map(map) => kernels::map(map, output, first, self.view(b), self.view(c)),
             Op::Reduce(reduce) => {
-                kernels::reduce(reduce, &output[0], carries_on, first, self.view(b), self.view(c))
+                kernels::reduce(
+                    reduce,
+                    &output[0],
+                    carries_on,
+                    first,
+                    self.view(&slots[1]),
+                    self.view(&slots[2]),
+                );
             }
             Op::Data(table) => {
                 for (output, &value) in

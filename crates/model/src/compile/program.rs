@@ -1,6 +1,7 @@
 //! A compiled program: instructions on one flat memory.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::graph::{Data, Map, Op, Tables, Whole};
 
@@ -10,22 +11,35 @@ pub(super) const BLOCK: usize = 64;
 /// An array's place in memory.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Slot {
-    pub offset: usize,
+    pub offset: u32,
     /// The array's length, or a block's if the instruction takes it row by row.
     pub length: u32,
-    /// Whether the last block of a loop cuts it short.
-    pub is_block: bool,
-    /// Whether the whole array is stored, so that each block is further on in it.
-    pub advances: bool,
+    /// All ones if the last block of a loop cuts it short, and otherwise zero.
+    shrinks: u32,
+    /// Likewise if the whole array is stored, so that each block is further on in it.
+    advances: u32,
 }
 
 impl Slot {
     pub fn whole(offset: usize, length: usize) -> Self {
-        Self { offset, length: length as u32, is_block: false, advances: false }
+        Self { offset: offset as u32, length: length as u32, shrinks: 0, advances: 0 }
     }
 
+    pub fn block(offset: usize, advances: bool) -> Self {
+        let advances = if advances { u32::MAX } else { 0 };
+        Self { offset: offset as u32, length: BLOCK as u32, shrinks: u32::MAX, advances }
+    }
+
+    /// Its place in the block that starts at `row` and lacks `shortfall` rows.
+    #[inline(always)]
+    pub fn at(&self, row: u32, shortfall: u32) -> Range<usize> {
+        let start = self.offset as usize + (row & self.advances) as usize;
+        start..start + self.length.wrapping_sub(shortfall & self.shrinks) as usize
+    }
+
+    #[inline(always)]
     pub fn range(self) -> Range<usize> {
-        self.offset..self.offset + self.length as usize
+        self.at(0, 0)
     }
 }
 
@@ -77,6 +91,25 @@ pub(crate) struct Program {
 }
 
 impl Program {
+    /// Lets go of the intermediate results of constant folding.
+    pub(super) fn release_unused_tables(&mut self) {
+        let Tables { data, indices, .. } = &mut self.tables;
+        let mut kept_data = vec![Data::flat([]); data.len()];
+        let mut kept_indices = vec![Arc::default(); indices.len()];
+        for instruction in &self.instructions {
+            match instruction.op {
+                Op::Data(table) | Op::Product(table) | Op::TransposedProduct(table) => {
+                    kept_data[table as usize] = data[table as usize].clone();
+                }
+                Op::Gather(list) | Op::Scatter(list) | Op::Assemble { starts: list, .. } => {
+                    kept_indices[list as usize] = Arc::clone(&indices[list as usize]);
+                }
+                _ => {}
+            }
+        }
+        (*data, *indices) = (kept_data, kept_indices);
+    }
+
     /// The number of values in all outputs.
     pub fn output_size(&self) -> usize {
         self.outputs.iter().map(|slot| slot.length as usize).sum()

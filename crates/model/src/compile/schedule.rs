@@ -80,6 +80,7 @@ pub(crate) fn schedule(nodes: Nodes, inputs: usize, outputs: &[NodeId]) -> Progr
     let keys: Vec<_> = emitter.tasks.iter().map(|task| (task.stage, task.rows)).collect();
     order.chunk_by(|&a, &b| keys[a] == keys[b]).for_each(|segment| emitter.emit_segment(segment));
     emitter.program.outputs = outputs.iter().map(|output| emitter.whole(output.index())).collect();
+    emitter.program.release_unused_tables();
     emitter.program
 }
 
@@ -190,7 +191,7 @@ impl Emitter {
         let Task { op, size, owner, offset, .. } = self.tasks[task];
         let offset = offset.unwrap_or_else(|| match op {
             Op::Input(start) => start as usize,
-            Op::Slice(start) => self.whole(owner).offset + start as usize,
+            Op::Slice(start) => self.whole(owner).offset as usize + start as usize,
             Op::Constant(bits) => {
                 self.program.numbers.push((self.program.memory, f64::from_bits(bits)));
                 self.grow(1)
@@ -209,8 +210,6 @@ impl Emitter {
 
     /// The current block of a task's array.
     fn rows(&mut self, task: usize) -> Slot {
-        let block =
-            |offset, advances| Slot { offset, length: BLOCK as u32, is_block: true, advances };
         if let op @ Op::Data(_) = self.tasks[task].op {
             let known = self.loaded.iter().position(|&(data, _)| data == task);
             let offset = match known.or((self.loaded.len() == 3).then_some(0)) {
@@ -218,17 +217,22 @@ impl Emitter {
                 None => self.block(),
             };
             if known.is_none() {
-                self.program.instructions.push(Instruction::new(op, block(offset, false), &[], 0));
+                self.program.instructions.push(Instruction::new(
+                    op,
+                    Slot::block(offset, false),
+                    &[],
+                    0,
+                ));
             }
             self.loaded.push((task, offset));
-            return block(offset, false);
+            return Slot::block(offset, false);
         }
         if !self.is_temporary(task) {
-            return block(self.whole(task).offset, true);
+            return Slot::block(self.whole(task).offset as usize, true);
         }
         let offset = self.tasks[task].offset.unwrap_or_else(|| self.block());
         self.tasks[task].offset = Some(offset);
-        block(offset, false)
+        Slot::block(offset, false)
     }
 
     fn emit_segment(&mut self, segment: &[usize]) {

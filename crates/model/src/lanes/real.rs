@@ -66,7 +66,7 @@ pub trait Real:
     fn abs(self) -> Self;
     /// The square root.
     fn sqrt(self) -> Self;
-    /// `e^self`, within 1 ulp.
+    /// `e^self`, within 1 ulp, or 2 on a CPU with no fused multiply-add.
     fn exp(self) -> Self;
     /// The natural logarithm, within 3.5 ulp.
     fn ln(self) -> Self;
@@ -96,6 +96,12 @@ pub trait Real:
         Self::select(other.less(self), other, self)
     }
 
+    /// `e^-|self|`, which costs less than [`exp`](Self::exp) because it cannot overflow.
+    #[inline(always)]
+    fn exp_of_minus_abs(self) -> Self {
+        (-self.abs()).exp()
+    }
+
     /// `1 / self`
     #[inline(always)]
     fn recip(self) -> Self {
@@ -111,14 +117,14 @@ pub trait Real:
     /// `1 / (1 + e^-self)`, accurate in both tails.
     #[inline(always)]
     fn logistic(self) -> Self {
-        let small = (-self.abs()).exp();
+        let small = self.exp_of_minus_abs();
         Self::select(self.less(Self::splat(0.0)), small, Self::splat(1.0)) / (small + 1.0)
     }
 
     /// `ln(1 + e^self)`, accurate in both tails.
     #[inline(always)]
     fn softplus(self) -> Self {
-        self.max(Self::splat(0.0)) + (-self.abs()).exp().ln_1p()
+        self.max(Self::splat(0.0)) + self.exp_of_minus_abs().ln_1p()
     }
 }
 

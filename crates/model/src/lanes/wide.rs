@@ -7,7 +7,7 @@ use std::ops::{Add, AddAssign, BitAnd, BitOr, Div, Mul, MulAssign, Neg, Not, Sub
 
 use elem_simd_math::f64x::{u10, u35};
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, mask64x8};
+use fearless_simd::{f64x8, mask64x8, u64x8};
 
 use super::real::{Mask, Real};
 use super::{LANES, Lanes};
@@ -91,7 +91,7 @@ impl Level {
 }
 
 trait Backend: Simd {
-    /// Without a fused multiply-add the vector `exp` and `ln` emulate one, and lose to `std`.
+    /// Without a fused multiply-add the library's functions emulate one, and lose to `std`.
     const HAS_FUSED_MULTIPLY_ADD: bool;
 
     fn supported() -> Self;
@@ -245,11 +245,67 @@ macro_rules! elementary {
     )*};
 }
 
+const TWO_TO_64: f64 = 18_446_744_073_709_551_616.0;
+
+impl<S: Backend> Vector<S> {
+    /// `2^offset·e^self`, where the offset keeps the power of two a normal number. The library's
+    /// `exp` takes twice as long, and is most of a logistic or mixture likelihood.
+    #[inline(always)]
+    fn shifted_exp(self, offset: Self) -> Self {
+        // Adding this leaves a biased exponent in the low bits.
+        const ROUNDER: f64 = (3_u64 << 51) as f64 + 1023.0;
+        // ln 2 in two parts, of which the first multiplies any exponent exactly.
+        const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
+        // The Chebyshev interpolant of `(e^r - 1 - r) / r²` for `|r| ≤ ln(2)/2`.
+        const SERIES: [f64; 10] = [
+            0.5000000000000001,
+            0.16666666666666669,
+            0.041666666666623824,
+            0.008333333333330039,
+            0.0013888888917367081,
+            0.00019841269863171557,
+            2.4801521057868204e-05,
+            2.7557268276905696e-06,
+            2.7620201591031547e-07,
+            2.5100472505694996e-08,
+        ];
+
+        let rounder = offset + ROUNDER;
+        let biased = self.mul_add(Self::splat(std::f64::consts::LOG2_E), rounder);
+        let power = rounder - biased;
+        let rest = power.mul_add(Self::splat(LN_2[1]), power.mul_add(Self::splat(LN_2[0]), self));
+        // Even and odd terms apart halve the chain of dependent operations.
+        let square = rest * rest;
+        let [mut even, mut odd] = [Self::splat(SERIES[8]), Self::splat(SERIES[9])];
+        for index in [6, 4, 2, 0] {
+            even = even.mul_add(square, Self::splat(SERIES[index]));
+            odd = odd.mul_add(square, Self::splat(SERIES[index + 1]));
+        }
+        let scale = Self((biased.0.bitcast::<u64x8<S>>() << 52).bitcast());
+        odd.mul_add(rest, even).mul_add(square, rest).mul_add(scale, scale)
+    }
+}
+
 impl<S: Backend> Real for Vector<S> {
     type Mask = VectorMask<S>;
     const WIDTH: usize = LANES;
 
-    elementary!(exp u10::exp, ln u35::log, exp_m1 u10::expm1);
+    elementary!(ln u35::log, exp_m1 u10::expm1);
+
+    #[inline(always)]
+    fn exp(self) -> Self {
+        let is_negative = self.less(Self::splat(0.0));
+        let offset = Self::select(is_negative, Self::splat(64.0), Self::splat(-64.0));
+        let undo = Self::select(is_negative, Self::splat(1.0 / TWO_TO_64), Self::splat(TWO_TO_64));
+        Real::min(Real::max(self, Self::splat(-746.0)), Self::splat(710.0)).shifted_exp(offset)
+            * undo
+    }
+
+    #[inline(always)]
+    fn exp_of_minus_abs(self) -> Self {
+        Real::max(-self.abs(), Self::splat(-746.0)).shifted_exp(Self::splat(64.0))
+            * (1.0 / TWO_TO_64)
+    }
 
     /// Corrects the rounding of `1 + self` to first order. The library's own `log1p` takes twice
     /// as long.

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 
 use super::{Array, outlined, special};
+use crate::compile::execute::Frame;
+use crate::compile::program::Slot;
 use crate::graph::Map;
 use crate::lanes::Real;
 
@@ -45,17 +47,11 @@ macro_rules! with_sources {
 }
 pub(super) use with_sources;
 
-/// The larger of the two, and NaN if either is.
-#[inline(always)]
-pub(super) fn larger<R: Real>(a: R, b: R) -> R {
-    R::select(a.less_equal(b), b, R::select(b.less(a), a, R::splat(f64::NAN)))
-}
-
 #[inline(always)]
 fn minor_share<R: Real>(a: R, b: R) -> R {
-    let odds = (-(a - b).abs()).exp();
-    // Equal infinities have no difference, and no share to speak of.
-    R::select(odds.equal(odds), odds / (odds + 1.0), R::splat(0.0))
+    let odds = (a - b).exp_of_minus_abs();
+    // Equal infinities have no difference.
+    R::select(a.equal(b), R::splat(0.5), odds / (odds + 1.0))
 }
 
 #[inline(always)]
@@ -67,45 +63,69 @@ fn ln_1p_square<R: Real>(a: R) -> R {
 /// Defines each function once, for single values and for arrays. Those marked `hot` get a loop for
 /// each mix of long and single arguments; the rest share one.
 macro_rules! functions {
-    ($a:ident $b:ident $c:ident; hot { $($hot:pat, [$($source:ident)*] => $formula:expr;)* } rare { $($rare:pat => $rare_formula:expr;)* }) => {
+    (
+        $a:ident $b:ident $c:ident;
+        hot { $($hot:pat, [$($source:ident)*] => $formula:expr;)* }
+        rare { $($rare:pat => $rare_formula:expr;)* }
+    ) => {
         #[inline(always)]
-        pub(in crate::compile) fn map_one<R: Real>(map: Map, $a: &Cell<R>, $b: &Cell<R>, $c: &Cell<R>) -> R {
+        pub(in crate::compile) fn map_one<R: Real>(
+            map: Map,
+            frame: Frame<'_, R>,
+            [$a, $b, $c]: &[Slot; 3],
+        ) -> R {
             match map {
                 $($hot => {
-                    $(let $source = $source.get();)*
+                    $(let $source = frame.single($source).get();)*
                     $formula
                 })*
-                _ => rare_one(map, $a.get(), $b.get(), $c.get()),
-            }
-        }
-
-        #[inline(always)]
-        fn rare_one<R: Real>(map: Map, $a: R, $b: R, $c: R) -> R {
-            outlined!(match map {
-                $($rare => $rare_formula,)*
-                _ => R::splat(f64::NAN),
-            })
-        }
-
-        #[inline(always)]
-        pub(in crate::compile) fn map<R: Real>(map: Map, output: Array<'_, R>, $a: Array<'_, R>, $b: Array<'_, R>, $c: Array<'_, R>) {
-            let length = output.len();
-            match map {
-                $($hot => with_sources!(length, [$($source)*] {
-                    for (index, output) in output.iter().enumerate() {
-                        $(let $source = $source.at(index);)*
-                        output.set($formula);
-                    }
-                }),)*
                 _ => {
-                    for (index, output) in output.iter().enumerate() {
-                        let at = |array: Array<'_, R>| index.min(array.len() - 1);
-                        output.set(rare_one(map, $a[at($a)].get(), $b[at($b)].get(), $c[at($c)].get()));
-                    }
+                    let (output, [$a, $b, $c]) = ([Cell::new(R::splat(0.0))], [$a, $b, $c]);
+                    rare(map, &output, [frame.view($a), frame.view($b), frame.view($c)]);
+                    output[0].get()
                 }
             }
         }
+
+        #[inline(always)]
+        pub(in crate::compile) fn map<R: Real>(
+            map: Map,
+            output: Array<'_, R>,
+            frame: Frame<'_, R>,
+            [$a, $b, $c]: &[Slot; 3],
+        ) {
+            let length = output.len();
+            match map {
+                $($hot => {
+                    $(let $source = frame.view($source);)*
+                    with_sources!(length, [$($source)*] {
+                        for index in 0..length {
+                            $(let $source = $source.at(index);)*
+                            output[index].set($formula);
+                        }
+                    })
+                })*
+                _ => rare(map, output, [frame.view($a), frame.view($b), frame.view($c)]),
+            }
+        }
+
+        #[inline(always)]
+        fn rare<R: Real>(map: Map, output: Array<'_, R>, [$a, $b, $c]: [Array<'_, R>; 3]) {
+            outlined!(for (index, output) in output.iter().enumerate() {
+                let [$a, $b, $c] = [nearest($a, index), nearest($b, index), nearest($c, index)];
+                output.set(match map {
+                    $($rare => $rare_formula,)*
+                    _ => R::splat(f64::NAN),
+                });
+            });
+        }
     };
+}
+
+/// The value at `index`, or the only one.
+#[inline(always)]
+fn nearest<R: Real>(array: Array<'_, R>, index: usize) -> R {
+    array[index.min(array.len() - 1)].get()
 }
 
 functions! {
@@ -133,7 +153,7 @@ functions! {
         Map::ExpM1 => a.exp_m1();
         Map::Ln1p => a.ln_1p();
         Map::Ln1pSquare => ln_1p_square(a);
-        Map::LogAddExp => larger(a, b) - (-c).ln_1p();
+        Map::LogAddExp => a.max(b) - (-c).ln_1p();
         Map::Power => R::from_fn(|lane| a.lane(lane).powf(b.lane(lane)));
         Map::StirlingError => special::stirling_error(a);
         Map::StirlingSlope => special::stirling_slope(a);

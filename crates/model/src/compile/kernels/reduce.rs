@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::map::{Source, larger, with_sources};
+use super::map::{Source, with_sources};
 use super::{Array, add_to, fill, outlined};
 use crate::graph::Reduce;
 use crate::lanes::{Mask, Real};
@@ -91,9 +91,9 @@ fn sum_log_add_exp<R: Real>(a: Array<'_, R>, b: Array<'_, R>, minor: Array<'_, R
         let (mut product, mut complement) = (R::splat(1.0), R::splat(0.0));
         with_sources!(length, [a b] {
             for index in start..length.min(start + 512) {
-                total += larger(a.at(index), b.at(index));
+                total += a.at(index).max(b.at(index));
                 complement = product.mul_add(minor.at(index), complement);
-                product *= -minor.at(index) + 1.0;
+                product = product.mul_add(-minor.at(index), product);
             }
         });
         total -= R::select(complement.less(R::splat(0.5)), (-complement).ln_1p(), product.ln());
