@@ -1,9 +1,9 @@
 //! Fits one model of the benchmark suite, as a candidate for the referee in `benches/peers`.
-//!
-//! `suite MODEL DATA_JSON SEED OUT_DIR`
 
 mod data;
+mod gradients;
 mod models;
+mod peer;
 mod protocol;
 
 use std::error::Error;
@@ -12,26 +12,49 @@ use std::time::Instant;
 
 use tercet::prelude::*;
 
-fn run() -> Result<(), Box<dyn Error>> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [name, file, seed, folder] = &arguments[..] else {
-        let names = models::MODELS.map(|model| model.0).join(" ");
-        return Err(format!("usage: suite MODEL DATA_JSON SEED OUT_DIR\nmodels: {names}").into());
-    };
-    let (data, seed) = (data::Data::read(file.as_ref())?, seed.parse()?);
+use crate::data::Data;
+use crate::peer::HandWritten;
 
+const USAGE: &str = "\
+usage: suite MODEL DATA_JSON SEED OUT_DIR                 fit the built model
+       suite --hand-written MODEL DATA_JSON SEED OUT_DIR  fit the gradient that nuts-rs is given
+       suite --gradients DATA_DIR                         time the two gradients of each model";
+
+/// Times the making of the target and the fit together.
+fn fit<T: Target>(
+    make: impl FnOnce() -> Result<T, Box<dyn Error>>,
+    seed: &str,
+    folder: &str,
+) -> Result<(), Box<dyn Error>> {
+    let run = Run::new(Nuts::default()).seed(seed.parse()?).draws(protocol::DRAWS);
     let clock = Instant::now();
-    let model = models::build(name, &data)?;
-    let fit = Run::new(Nuts::default()).seed(seed).draws(protocol::DRAWS).sample(&model)?;
+    let fit = run.sample(&make()?)?;
     protocol::write(&fit, clock.elapsed().as_secs_f64(), folder.as_ref())
 }
 
+fn run(arguments: &[&str]) -> Result<(), Box<dyn Error>> {
+    match *arguments {
+        ["--gradients", folder] => gradients::compare(folder),
+        ["--hand-written", name, file, seed, folder] => {
+            let density = HandWritten::load(name, file)?;
+            fit(|| Ok(density), seed, folder)
+        }
+        [name, file, seed, folder] => {
+            let data = Data::read(file.as_ref())?;
+            fit(|| models::build(name, &data), seed, folder)
+        }
+        _ => {
+            Err(format!("{USAGE}\nmodels: {}", models::MODELS.map(|model| model.0).join(" "))
+                .into())
+        }
+    }
+}
+
 fn main() -> ExitCode {
-    run().map_or_else(
-        |error| {
-            eprintln!("{error}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if let Err(error) = run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        eprintln!("{error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }

@@ -21,7 +21,7 @@ pub fn write(fit: &Fit, seconds: f64, folder: &Path) -> Result<(), Box<dyn Error
     table.flush()?;
     let facts = serde_json::json!({
         "seconds": seconds,
-        "gradients": fit.gradients(),
+        "gradients": fit.warmup_gradients() + fit.gradients(),
         "divergences": fit.divergences(),
     });
     Ok(std::fs::write(folder.join("run.json"), facts.to_string())?)
