@@ -13,10 +13,11 @@ pub mod lanes;
 pub mod linear_algebra;
 pub mod random;
 pub mod start;
+pub mod structure;
 pub mod transform;
 
 pub use builder::{BuildError, Expr};
-pub use built::{Evaluation, Model, Simulation};
+pub use built::{Conditional, Evaluation, Model, Simulation};
 pub use check::{GradientError, check_gradient};
 pub use density::{DensityError, FnDensity, LogDensity, Target, density_fn};
 pub use lanes::{LANES, Lanes, Real};

@@ -65,8 +65,8 @@ impl Builder {
 
     fn constrain<'m>(&'m self, law: &Law, shape: Shape) -> Constrained<'m> {
         let Support { event, lower, upper, is_discrete, .. } = law.support(self);
-        if is_discrete {
-            let message = "a parameter cannot have a discrete prior; sum it out with a mixture";
+        if is_discrete && (event != Event::Scalar || matches!(law, Law::Ordered(_))) {
+            let message = "a discrete parameter cannot be ordered or multinomial";
             self.fail(Problem::Unsupported(message.to_string()));
         }
         let (rows, side) = shape.as_row();

@@ -264,12 +264,17 @@ impl Builder {
         coordinates: Option<Coordinates>,
     ) -> Expr<'m> {
         let node = self.leaf(Op::Variable, value.shape());
-        let Expansion { log_density, checks } = law.expand(node, role);
-        let (event, canonical) = (law.support(self).event, law.canonical(self));
+        let Expansion { log_density, checks, components } = law.expand(node, role);
+        let (support, canonical) = (law.support(self), law.canonical(self));
+        let bounds = [support.lower, support.upper].map(|bound| {
+            bound.filter(|_| role == Role::Parameter).map(|bound| bound.align(value.shape()).node)
+        });
         self.declare(name, role, node, value, |variable| {
             (variable.law, variable.canonical) = (Some(law), Some(canonical));
             (variable.log_density, variable.coordinates) = (Some(log_density), coordinates);
-            (variable.checks, variable.event) = (checks, event);
+            (variable.checks, variable.event) = (checks, support.event);
+            (variable.is_discrete, variable.bounds) = (support.is_discrete, bounds);
+            variable.components = components;
         })
     }
 
@@ -294,6 +299,9 @@ impl Builder {
             coordinates: None,
             checks: Vec::new(),
             event: Event::Scalar,
+            is_discrete: false,
+            bounds: [None; 2],
+            components: Vec::new(),
             canonical: None,
         };
         complete(&mut variable);

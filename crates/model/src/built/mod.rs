@@ -1,12 +1,14 @@
 //! A built model.
 
 mod centring;
+mod conditional;
 mod programs;
 mod simulate;
 mod validate;
 
 use std::sync::{Arc, OnceLock};
 
+pub use conditional::Conditional;
 pub use simulate::{Evaluation, Simulation};
 
 use crate::builder::{BuildError, Builder, Operand, Problem};
@@ -116,6 +118,11 @@ impl Model {
     /// The variables and expressions that the model was built from.
     pub fn structure(&self) -> &Graph {
         &self.shared.graph
+    }
+
+    /// The number of values in a draw: one for each name.
+    pub fn width(&self) -> usize {
+        self.shared.width
     }
 
     /// The same model with other values for some observed variables or named data, each of the

@@ -25,6 +25,15 @@ pub(super) fn cached(
     cell.get_or_init(compile).as_ref()
 }
 
+/// A model with a discrete parameter has no coordinates.
+fn check_continuous(graph: &Graph) -> Result<(), BuildError> {
+    let message = "a discrete parameter has no gradient; sample this model with `Gibbs`, or sum \
+                   the parameter out with a mixture";
+    let discrete = graph.with_role(Role::Parameter).find(|(_, each)| each.is_discrete);
+    discrete
+        .map_or(Ok(()), |(_, each)| Err(Problem::Unsupported(message.into()).within(&each.name)))
+}
+
 /// A variable's part of the log density of the coordinates, Jacobian included.
 fn contribution(
     lowering: &mut Lowering<'_>,
@@ -73,6 +82,7 @@ impl Form {
     pub fn density(&self, shared: &Shared) -> Result<&Program, &BuildError> {
         cached(&self.density, || {
             let graph = &shared.graph;
+            check_continuous(graph)?;
             let mut lowering = Lowering::new(graph, self.source());
             let mut sum = lowering.compiled.number(0.0);
             for (index, variable) in graph.variables.iter().enumerate() {
@@ -96,6 +106,7 @@ impl Form {
     #[inline]
     pub fn report(&self, shared: &Shared) -> Result<&Program, &BuildError> {
         cached(&self.report, || {
+            check_continuous(&shared.graph)?;
             let reported = shared
                 .graph
                 .variables

@@ -37,7 +37,7 @@ fn check_variable(
         }
         let node = &graph.nodes[id];
         pending.extend(&node.arguments);
-        if node.op == Op::Take {
+        if node.op == Op::Take && !lowering.has_discrete_places(id) {
             indexed.push(id);
         }
         let is_nan = graph.nodes.constant(id).is_some_and(f64::is_nan).then_some((0, f64::NAN));

@@ -8,17 +8,13 @@ use std::sync::Arc;
 use faer::Mat;
 
 use super::Simplifier;
+use super::affine::{Layout, Part, Weights, analyse};
 use super::repeats::Classes;
 use crate::graph::{Data, Map, NodeId, Op};
 use crate::linear_algebra::factor_qr;
 
-/// The most nodes of one predictor that are looked at. A bound keeps compile time linear.
-const NODE_LIMIT: usize = 4096;
 /// The rows reduced at a time, so that no copy of the whole design is made.
 const BLOCK_ROWS: usize = 256;
-
-/// A factor for each row; `None` is all ones.
-type Weights = Option<Arc<[f64]>>;
 
 /// One column of the design.
 #[derive(Clone)]
@@ -68,7 +64,7 @@ pub(super) fn collapse(graph: &mut Simplifier, term: NodeId) -> Option<NodeId> {
         pair = factors(graph, pair.0)?;
     }
     let rows = graph.size(term);
-    let affine = analyse(graph, (pair.0 == pair.1).then_some(pair.0)?, weights)?;
+    let affine = design(graph, (pair.0 == pair.1).then_some(pair.0)?, weights)?;
     let width = affine.columns.len() + 1;
 
     let mut cells = Classes::new(rows);
@@ -89,82 +85,46 @@ pub(super) fn collapse(graph: &mut Simplifier, term: NodeId) -> Option<NodeId> {
     }))
 }
 
-/// Proves from the graph that `residual` is affine in parameters that many rows share.
-fn analyse(graph: &mut Simplifier, residual: NodeId, weights: Weights) -> Option<Affine> {
-    let rows = graph.size(residual);
-    let mut affine = Affine {
-        offset: vec![0.0; rows],
-        columns: Vec::new(),
-        coefficients: Vec::new(),
-        groups: Vec::new(),
+/// The design of `residual`, if it is affine in parameters that many rows share.
+fn design(graph: &mut Simplifier, residual: NodeId, weights: Weights) -> Option<Affine> {
+    // A sparse product that is already cheaper than the reduced one stays.
+    let is_shared = |layout: &Layout| match layout {
+        Layout::Product(matrix) => matrix.as_sparse().is_none_or(|sparse| {
+            sparse.columns.pow(2) <= sparse.entries.len() && sparse.columns <= 256
+        }),
+        _ => !matches!(layout, Layout::Own),
     };
-    // Each part is an array, times data, times a scalar.
-    let mut pending = vec![(residual, weights, graph.number(1.0))];
-    for _ in 0..NODE_LIMIT {
-        let Some((node, weights, factor)) = pending.pop() else { return Some(affine) };
-        let times = |data: &Data| -> Weights {
-            let entries = data.values().iter().cycle().take(rows);
-            Some(match &weights {
-                Some(weights) => {
-                    entries.zip(weights.iter()).map(|(entry, weight)| entry * weight).collect()
-                }
-                None => entries.copied().collect(),
-            })
-        };
-        let arguments = graph.nodes[node].arguments.clone();
-        let plain = |weights| Column { weights, entries: None };
-        match (graph.op(node), graph.values(node), graph.nodes.constant(factor)) {
-            (_, Some(data), Some(factor)) => {
-                affine
-                    .offset
-                    .iter_mut()
-                    .zip(times(&data)?.iter())
-                    .for_each(|(sum, value)| *sum += factor * value);
+    let parts = analyse(graph, residual, weights, is_shared)?;
+    let mut offset = vec![0.0; graph.size(residual)];
+    let (mut columns, mut coefficients, mut groups) = (Vec::new(), Vec::new(), Vec::new());
+    for Part { weights, layout, source, factor } in parts {
+        let plain = Column { weights, entries: None };
+        match (layout, graph.nodes.constant(factor)) {
+            (Layout::Data, Some(factor)) => {
+                let values = plain.weights?;
+                offset.iter_mut().zip(&*values).for_each(|(sum, value)| *sum += factor * value);
             }
-            (_, Some(data), None) => {
-                affine.columns.push(plain(times(&data)));
-                affine.coefficients.push(factor);
+            (Layout::Data, None) => {
+                columns.push(plain);
+                coefficients.push(factor);
             }
-            _ if graph.size(node) == 1 => {
-                affine.columns.push(plain(weights));
-                affine.coefficients.push(graph.multiply(node, factor));
+            (Layout::Gather(indices), _) => {
+                groups.push((plain, graph.multiply(source, factor), indices));
             }
-            (Op::Map(map @ (Map::Add | Map::Subtract)), ..) => {
-                let signed = graph.scale(factor, if map == Map::Add { 1.0 } else { -1.0 });
-                pending.extend([
-                    (arguments[1], weights.clone(), signed),
-                    (arguments[0], weights, factor),
-                ]);
+            (Layout::Product(matrix), _) => {
+                let width = graph.size(source);
+                let entries = (0..width).map(|index| Some((matrix.clone(), width, index)));
+                columns.extend(entries.map(|entries| Column { entries, ..plain.clone() }));
+                let scaled = graph.multiply(source, factor);
+                coefficients.push(graph.spelt_out(scaled, width));
             }
-            (Op::Map(Map::Multiply), ..) if graph.size(arguments[1]) == 1 => {
-                pending.push((arguments[0], weights, graph.multiply(factor, arguments[1])));
+            _ => {
+                columns.push(plain);
+                coefficients.push(graph.multiply(source, factor));
             }
-            (Op::Map(Map::Multiply), ..) => {
-                pending.push((arguments[0], times(&graph.values(arguments[1])?), factor))
-            }
-            (Op::Gather(indices), ..) => {
-                affine.groups.push((plain(weights), graph.multiply(arguments[0], factor), indices));
-            }
-            (Op::Product(matrix), ..) => {
-                let (data, columns) =
-                    (graph.nodes.tables.data[matrix as usize].clone(), graph.size(arguments[0]));
-                // A sparse product that is already cheaper than the reduced one stays.
-                data.as_sparse()
-                    .is_none_or(|sparse| {
-                        columns * columns <= sparse.entries.len() && columns <= 256
-                    })
-                    .then_some(())?;
-                let column = |index| Column {
-                    weights: weights.clone(),
-                    entries: Some((data.clone(), columns, index)),
-                };
-                affine.columns.extend((0..columns).map(column));
-                affine.coefficients.push(graph.multiply(arguments[0], factor));
-            }
-            _ => return None,
         }
     }
-    None
+    Some(Affine { offset, columns, coefficients, groups })
 }
 
 struct Reduction<'a> {
@@ -273,10 +233,15 @@ impl Reduction<'_> {
 
     /// Removes from `column` its part along each cell's unit `direction`, and returns those parts.
     fn project_out(&self, direction: &[f64], column: &mut [f64]) -> Vec<f64> {
-        let shares = self.by_cell(direction, column);
-        for ((&cell, value), direction) in self.cells.of_row.iter().zip(column).zip(direction) {
-            *value -= shares[cell as usize] * direction;
-        }
-        shares
+        let mut project = || {
+            let shares = self.by_cell(direction, column);
+            let rows = self.cells.of_row.iter().zip(column.iter_mut()).zip(direction);
+            rows.for_each(|((&cell, value), direction)| {
+                *value -= shares[cell as usize] * direction
+            });
+            shares
+        };
+        // The second pass takes out the rounding of the first, which grows with a cell's rows.
+        project().iter().zip(project()).map(|(first, second)| first + second).collect()
     }
 }

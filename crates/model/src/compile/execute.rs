@@ -1,6 +1,7 @@
 //! Runs programs, on lanes or on plain numbers.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
@@ -68,6 +69,15 @@ impl<T: Copy + From<f64>> Machine<T> {
 }
 
 impl Machine<f64> {
+    /// Runs with only these parts of the input written anew.
+    pub fn run_on_parts(&mut self, program: &Program, input: &[f64], parts: &[Range<usize>]) {
+        self.load(program, &[], &[]);
+        parts
+            .iter()
+            .for_each(|part| self.memory[part.clone()].copy_from_slice(&input[part.clone()]));
+        run(program, cells(&mut self.memory), &mut self.scratch);
+    }
+
     pub fn run(&mut self, program: &Program, input: &[f64], settings: &[f64]) {
         self.load(program, input, settings);
         run(program, cells(&mut self.memory), &mut self.scratch);

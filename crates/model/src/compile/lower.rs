@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Simplifier;
 use crate::builder::{Problem, check_indices};
-use crate::graph::{Data, Graph, Map, NodeId, Op, Reduce, Role, Special, Whole};
+use crate::graph::{Data, Graph, Map, NodeId, Op, Reduce, Role, Special, Variable, Whole};
 
 /// A parameter whose values scatter about `mean` by `factor·spread`, both functions of others.
 ///
@@ -35,6 +35,9 @@ pub(crate) enum Source<'a> {
     Draw,
     /// Those, followed by the observed variables.
     DrawAndData,
+    /// A draw, except for these parameters, which are in order. They are made from a position,
+    /// which follows the draw from this place on.
+    Given(&'a [usize], usize),
 }
 
 pub(crate) struct Lowering<'a> {
@@ -84,11 +87,42 @@ impl<'a> Lowering<'a> {
         Ok(self.compiled.spelt_out(lowered, self.graph.nodes.size(node)))
     }
 
+    /// From here on, takes every value of the variable `node` to be `value`.
+    pub fn hold(&mut self, node: NodeId, value: f64) {
+        self.done.clear();
+        self.done.insert(node, self.compiled.number(value));
+    }
+
+    /// A variable's terms of the log density, which are `-inf` where a parameter's value is outside
+    /// bounds that depend on others.
+    pub fn guarded_terms(&mut self, variable: &Variable) -> Result<NodeId, Problem> {
+        let Some(terms) = variable.log_density else { return Ok(self.compiled.number(0.0)) };
+        let mut terms = self.lower(terms)?;
+        for (side, bound) in variable.bounds.into_iter().enumerate() {
+            let Some(bound) = bound.filter(|&bound| !self.graph.is_fixed(bound)) else { continue };
+            let pair = [self.lower(bound)?, self.lower(variable.node)?];
+            let guard = self.compiled.map(Map::Require, &[pair[side], pair[1 - side]]);
+            terms = self.compiled.add(terms, guard);
+        }
+        Ok(terms)
+    }
+
+    /// Whether an [`Op::Take`] node's places depend on parameters, all of them discrete.
+    pub fn has_discrete_places(&self, id: NodeId) -> bool {
+        let (graph, node) = (self.graph, &self.graph.nodes[id]);
+        node.op == Op::Take
+            && !graph.is_fixed(node.arguments[1])
+            && graph
+                .unknowns_in([node.arguments[1]])
+                .iter()
+                .all(|&at| graph.variables[at].is_discrete)
+    }
+
     /// The places that an [`Op::Take`] or [`Op::AddAt`] node uses, checked.
     pub fn indices(&mut self, id: NodeId) -> Result<Arc<[u32]>, Problem> {
         let (nodes, node) = (&self.graph.nodes, &self.graph.nodes[id]);
         let places = self.lower_in_full(node.arguments[1])?;
-        let message = "indices must be data, not functions of random variables";
+        let message = "indices must be data or discrete parameters";
         let places =
             self.compiled.values(places).ok_or_else(|| Problem::Unsupported(message.into()))?;
         let limit = nodes.size(if node.op == Op::Take { node.arguments[0] } else { id });
@@ -111,16 +145,20 @@ impl<'a> Lowering<'a> {
             _ => None,
         };
         if let op @ (Op::Whole(Whole::Cholesky) | Op::Map(Map::Ln)) = self.graph.nodes[node].op {
-            let coordinates =
-                variable(self.graph.nodes[node].arguments[0])?.coordinates.as_ref()?;
+            let argument = self.graph.nodes[node].arguments[0];
+            let coordinates = variable(argument)?.coordinates.as_ref()?;
             let known =
                 if op == Op::Map(Map::Ln) { coordinates.logarithm } else { coordinates.factor };
-            return known.filter(|_| matches!(self.source, Source::Position(_)));
+            return known.filter(|_| self.alias(argument).is_some());
         }
         let variable = variable(node)?;
         match (variable.role, self.source) {
             (Role::Parameter, Source::Draw | Source::DrawAndData)
             | (Role::Observed, Source::DrawAndData) => None,
+            (Role::Parameter, Source::Given(free, _)) => {
+                let place = free.binary_search_by_key(&node, |&at| self.graph.variables[at].node);
+                place.is_ok().then_some(variable.value)
+            }
             _ => Some(variable.value),
         }
     }
@@ -187,6 +225,7 @@ impl<'a> Lowering<'a> {
         if self.alias(id).is_some() {
             return Ok(arguments[0]);
         }
+        let is_lookup = self.has_discrete_places(id);
         let size_of = |index: usize| graph.nodes.size(node.arguments[index]);
         let compiled = &mut self.compiled;
         let in_full = |compiled: &mut Simplifier| -> Arguments {
@@ -205,8 +244,9 @@ impl<'a> Lowering<'a> {
             }
             Op::Free(number) | Op::Standard(number) => {
                 let coordinates = graph.variables[number as usize].coordinates.as_ref();
-                let coordinate =
-                    compiled.input(coordinates.map_or(0, |each| each.places.start), size);
+                let first = if let Source::Given(_, first) = self.source { first } else { 0 };
+                let start = first + coordinates.map_or(0, |each| each.places.start);
+                let coordinate = compiled.input(start, size);
                 self.hierarchy(number as usize)
                     .map_or(coordinate, |each| self.standard(each, coordinate))
             }
@@ -220,8 +260,15 @@ impl<'a> Lowering<'a> {
                 let pieces = in_full(compiled);
                 compiled.concatenate(&pieces)
             }
+            Op::Take if is_lookup && !compiled.is_constant(arguments[1]) => {
+                let arguments = in_full(compiled);
+                compiled.lookup(arguments[0], arguments[1])
+            }
             Op::Take | Op::AddAt => {
                 let places = self.indices(id)?;
+                if is_lookup && self.compiled.size(arguments[1]) == 1 {
+                    return Ok(self.compiled.slice(arguments[0], places[0] as usize, 1));
+                }
                 let compiled = &mut self.compiled;
                 if node.op == Op::Take {
                     return Ok(compiled.gather(arguments[0], places));

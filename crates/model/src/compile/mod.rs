@@ -6,11 +6,13 @@
 //! 3. [`differentiate`] adds the gradient's nodes, so a program only ever runs forwards.
 //! 4. [`schedule`] fuses long array operations into loops over blocks of rows, and assigns memory.
 
+mod affine;
 mod bounds;
 mod collapse;
 mod differentiate;
 mod execute;
 mod kernels;
+mod lookup;
 mod lower;
 mod partials;
 mod program;
@@ -20,6 +22,7 @@ mod schedule;
 mod simplify;
 mod total;
 
+pub(crate) use affine::{Layout, Part, analyse};
 pub(crate) use differentiate::differentiate;
 pub(crate) use execute::Machine;
 pub(crate) use kernels::hidden_markov_size;

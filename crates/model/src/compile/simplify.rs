@@ -15,6 +15,8 @@ pub(crate) struct Simplifier {
     scratch: Vec<f64>,
     /// How many rewrites of a function of a function are under way.
     pub(super) nesting: u32,
+    /// The number of the operation that indexes by unknowns, once it is used.
+    pub(super) lookup: Option<u32>,
 }
 
 impl Simplifier {
@@ -22,7 +24,7 @@ impl Simplifier {
     pub fn new(source: &Nodes) -> Self {
         let mut nodes = Nodes::default();
         nodes.tables.operations.clone_from(&source.tables.operations);
-        Self { nodes, scratch: Vec::new(), nesting: 0 }
+        Self { nodes, scratch: Vec::new(), nesting: 0, lookup: None }
     }
 
     pub fn size(&self, node: NodeId) -> usize {

@@ -25,6 +25,7 @@ mod matrix;
 mod mean_vector;
 mod moments;
 mod multivariate;
+mod sparse;
 mod univariate;
 mod wishart;
 
@@ -37,6 +38,7 @@ pub use matrix::{Matrix, element_names};
 pub use mean_vector::MeanVector;
 pub use moments::Moments;
 pub use multivariate::{MultivariateNormal, NormalWishart};
+pub use sparse::SparseCholesky;
 pub use univariate::{NormalGamma, UnivariateNormal};
 pub(crate) use wishart::bartlett;
 pub use wishart::{PrecisionRelation, Wishart, sample_wishart_factor};

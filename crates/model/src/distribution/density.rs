@@ -14,6 +14,8 @@ const DATA: (&str, &str) = ("the data", "");
 pub(crate) struct Expansion {
     pub log_density: NodeId,
     pub checks: Vec<Check>,
+    /// The log density under each component of the outermost mixture.
+    pub components: Vec<NodeId>,
 }
 
 struct Expander<'m> {
@@ -22,12 +24,14 @@ struct Expander<'m> {
     /// `-inf` where parameters put an argument outside its domain. It is kept apart from the
     /// density, where another component of a mixture would hide it.
     guard: Expr<'m>,
+    components: Vec<NodeId>,
 }
 
 impl Law {
     pub(crate) fn expand(&self, value: Expr<'_>, role: Role) -> Expansion {
         let builder = value.builder;
-        let mut expander = Expander { builder, checks: Vec::new(), guard: builder.value(0.0) };
+        let (checks, components) = (Vec::new(), Vec::new());
+        let mut expander = Expander { builder, checks, guard: builder.value(0.0), components };
         let support = self.support(builder);
         if let Some(message) = self.flaw(role, support.event, true) {
             builder.fail(Problem::Unsupported(message.to_string()));
@@ -44,7 +48,8 @@ impl Law {
         } else {
             batch_shape(value.shape(), support.event.rank())
         };
-        Expansion { log_density: log_density.expand(terms).node, checks: expander.checks }
+        let Expander { checks, components, .. } = expander;
+        Expansion { log_density: log_density.expand(terms).node, checks, components }
     }
 
     /// Why these wrappers do not go together, if they do not.
@@ -250,10 +255,10 @@ impl<'m> Expander<'m> {
                         .misfit("`weights`", format_args!("{} values", components.len()));
                 }
                 self.argument(("Mixture", "weights"), weights, Domain::Simplex);
-                weighted(
-                    weights,
-                    components.iter().map(|each| self.density_anywhere(each, x)).collect(),
-                )
+                let densities: Vec<_> =
+                    components.iter().map(|each| self.density_anywhere(each, x)).collect();
+                self.components = densities.iter().map(|density| density.node).collect();
+                weighted(weights, densities)
             }
             Law::HiddenMarkov { initial, transition, emissions } => self.hidden_markov(
                 builder.handle(*initial),

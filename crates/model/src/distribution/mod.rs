@@ -103,6 +103,11 @@ impl Family {
         self.name
     }
 
+    /// The number of axes of each argument's part in one draw.
+    pub(crate) fn ranks(&self) -> impl Iterator<Item = usize> {
+        self.arguments.iter().map(|argument| argument.1.rank())
+    }
+
     /// The names of its arguments, such as `mean` and `precision`.
     pub fn argument_names(&self) -> impl Iterator<Item = &'static str> {
         self.arguments.iter().map(|argument| argument.0)

@@ -67,6 +67,12 @@ pub struct Variable {
     pub(crate) coordinates: Option<Coordinates>,
     pub(crate) checks: Vec<Check>,
     pub(crate) event: Event,
+    /// Whether its values are whole numbers.
+    pub is_discrete: bool,
+    /// A parameter's lower and upper bounds, each of its size or a single value.
+    pub(crate) bounds: [Option<NodeId>; 2],
+    /// The log density under each component of the outermost mixture in its law.
+    pub(crate) components: Vec<NodeId>,
     /// The law with its arguments in the form that draws take.
     pub(crate) canonical: Option<Law>,
 }
@@ -121,6 +127,32 @@ impl Graph {
             }
             self.widest.push(widest);
         }
+    }
+
+    /// The parameters that these nodes use directly, in order.
+    pub fn unknowns_in(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<usize> {
+        let (mut pending, mut seen) = (Vec::from_iter(nodes), rustc_hash::FxHashSet::default());
+        let mut unknowns = Vec::new();
+        while let Some(node) = pending.pop() {
+            if self.is_fixed(node) || !seen.insert(node) {
+                continue;
+            }
+            pending.extend(&self.nodes[node].arguments);
+            if let Op::Variable(number) = self.nodes[node].op {
+                match &self.variables[number as usize] {
+                    Variable { role: Role::Parameter, .. } => unknowns.push(number as usize),
+                    named => pending.push(named.value),
+                }
+            }
+        }
+        unknowns.sort_unstable();
+        unknowns
+    }
+
+    /// The parameters that a variable's density involves, with itself if it is one.
+    pub fn unknowns_of(&self, variable: &Variable) -> Vec<usize> {
+        let own = variable.log_density.map(|terms| [terms, variable.node]);
+        self.unknowns_in(own.into_iter().flatten().chain(variable.bounds.into_iter().flatten()))
     }
 
     /// The place of the variable with this name.

@@ -86,7 +86,7 @@ fn shapes_names_and_indices_are_checked() {
 #[test]
 fn wrappers_that_mean_nothing_together_are_refused() {
     refuses! { m;
-        m.param("x", Poisson::new(1)) => "cannot have a discrete prior";
+        m.param("x", Multinomial::new(2, [0.5, 0.5])) => "cannot be ordered or multinomial";
         m.param("x", Normal::new(0, 1).censored(0, 1)) => "cannot be censored";
         m.param("x", Dirichlet::new([1, 1]).ordered()) => "can be ordered";
         m.param("x", MvNormal::with_cholesky(0, [[1]]).above(0)) => "cannot be truncated";
