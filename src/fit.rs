@@ -69,6 +69,11 @@ impl Fit {
         self.summary().is_reliable()
     }
 
+    /// Whether every check passed but for an approximation's [caveats](Warning::is_caveat).
+    pub fn has_converged(&self) -> bool {
+        self.warnings().iter().all(Warning::is_caveat)
+    }
+
     /// The checks that failed; each prints what to do about it.
     pub fn warnings(&self) -> &[Warning] {
         self.summary().warnings()

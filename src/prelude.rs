@@ -1,7 +1,7 @@
 //! The names most programs need: `use tercet::prelude::*`.
 
-pub use crate::cavi::Cavi;
-pub use crate::engines::{Engine, Sampler, Setup, Start, Trace};
+pub use crate::cavi::{Advi, Cavi, LaplaceApproximation, Pathfinder};
+pub use crate::engines::{Engine, NutsFrom, Sampler, Setup, Start, Trace};
 pub use crate::gibbs::Gibbs;
 pub use crate::model::builder::Builder;
 pub use crate::model::distribution::{

@@ -78,6 +78,16 @@ pub enum Warning {
     },
     /// A check of the engine's own: a sentence or two on what failed and what to do.
     Engine(String),
+    /// A sign that an approximation is far from the posterior, whether or not it converged.
+    Caveat(String),
+}
+
+impl Warning {
+    /// Whether this is a limit of an approximation, which no longer run would remove, and not a
+    /// failure to converge.
+    pub fn is_caveat(&self) -> bool {
+        matches!(self, Self::Caveat(_))
+    }
 }
 
 impl fmt::Display for Warning {
@@ -132,7 +142,7 @@ impl fmt::Display for Warning {
                 "The run's budget ended, with {draws} draws kept, before its checks passed. \
                  Raise `budget` or `memory` to go on for longer."
             ),
-            Self::Engine(message) => formatter.write_str(message),
+            Self::Engine(message) | Self::Caveat(message) => formatter.write_str(message),
         }
     }
 }

@@ -9,7 +9,7 @@ mod gibbs;
 mod nuts;
 mod trace;
 
-pub use cavi::CaviChain;
+pub use cavi::{CaviChain, NutsFrom, Verdict};
 pub(crate) use contract::catch_panic;
 pub use contract::{Constants, Engine, Sampler, Setup, Start, in_chains};
 pub use gibbs::GibbsChain;

@@ -1,5 +1,7 @@
 //! L-BFGS (Nocedal 1980), as a state machine so that several climbs can share each batch.
 
+mod history;
+
 use std::borrow::BorrowMut;
 use std::collections::VecDeque;
 

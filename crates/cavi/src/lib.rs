@@ -1,14 +1,24 @@
-//! Mean-field variational inference and optimisation for Tercet.
+//! Variational inference and optimisation for Tercet.
+//!
+//! [`Cavi`] fits a built model by coordinate ascent. [`Advi`], [`Pathfinder`] and
+//! [`LaplaceApproximation`] fit any density. Each returns an [`Approximation`].
 
 pub mod lbfgs;
 
+mod approximation;
 mod ascent;
-mod factors;
+mod cavi;
+mod density;
+mod error;
 mod mean_vector;
+mod model;
 mod multivariate;
 mod univariate;
 
-pub use ascent::{Approximation, Cavi, CaviError, MeanField, Status};
-pub use factors::{DrawFn, Factors};
+pub use approximation::{Approximation, Control, Factors, Method, Positions, Status};
+pub use ascent::MeanField;
+pub use cavi::Cavi;
+pub use density::{Advi, LaplaceApproximation, Normal, NormalFactors, Normals, Pathfinder};
+pub use error::CaviError;
 pub use multivariate::MultivariateFactors;
 pub use univariate::UnivariateFactors;

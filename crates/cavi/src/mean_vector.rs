@@ -1,8 +1,10 @@
 //! One Gaussian factor for each coordinate of a mean vector.
 
+use tercet_model::DensityError;
 use tercet_model::conjugate::{Covariance, Gaussian, MeanVector, element_names};
+use tercet_model::random::Stream;
 
-use crate::{CaviError, DrawFn, Factors, MeanField};
+use crate::{CaviError, Factors, MeanField};
 
 impl Factors for Gaussian {
     fn names(&self) -> Vec<String> {
@@ -13,9 +15,9 @@ impl Factors for Gaussian {
         "one factor for each coordinate of mu".into()
     }
 
-    fn sampler(&self) -> DrawFn {
-        let factors = self.clone();
-        Box::new(move |rng, values| factors.draw(rng, values))
+    fn draw(&mut self, rng: &mut Stream, draws: &mut [f64]) -> Result<(), DensityError> {
+        draws.chunks_exact_mut(self.dim()).for_each(|values| Gaussian::draw(self, rng, values));
+        Ok(())
     }
 }
 

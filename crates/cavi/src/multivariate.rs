@@ -1,10 +1,12 @@
 //! `q(mu)·q(precision)` for a multivariate normal.
 
+use tercet_model::DensityError;
 use tercet_model::conjugate::{
     Gaussian, Matrix, MeanRelation, MultivariateNormal, PrecisionRelation, Wishart, element_names,
 };
+use tercet_model::random::Stream;
 
-use crate::{CaviError, DrawFn, Factors, MeanField};
+use crate::{CaviError, Factors, MeanField};
 
 /// The factors for [`MultivariateNormal`].
 #[derive(Clone, Debug)]
@@ -24,15 +26,15 @@ impl Factors for MultivariateFactors {
         "q(mu) q(precision)".into()
     }
 
-    fn sampler(&self) -> DrawFn {
-        let Self { mean, precision } = self.clone();
-        let (mut root, mut draw) = (Matrix::zeros(precision.dim()), Matrix::zeros(precision.dim()));
-        Box::new(move |rng, values| {
-            let (mean_values, precision_values) = values.split_at_mut(mean.dim());
-            mean.draw(rng, mean_values);
-            precision.draw(rng, &mut root, &mut draw);
-            precision_values.copy_from_slice(draw.as_slice());
-        })
+    fn draw(&mut self, rng: &mut Stream, draws: &mut [f64]) -> Result<(), DensityError> {
+        let dim = self.mean.dim();
+        let (mut root, mut draw) = (Matrix::zeros(dim), Matrix::zeros(dim));
+        for values in draws.chunks_exact_mut(dim + dim * dim) {
+            Gaussian::draw(&self.mean, rng, &mut values[..dim]);
+            self.precision.draw(rng, &mut root, &mut draw);
+            values[dim..].copy_from_slice(draw.as_slice());
+        }
+        Ok(())
     }
 }
 

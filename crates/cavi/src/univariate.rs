@@ -1,8 +1,10 @@
 //! `q(mu)·q(tau)` for a univariate normal.
 
+use tercet_model::DensityError;
 use tercet_model::conjugate::{Covariance, Gamma, Gaussian, MeanRelation, UnivariateNormal};
+use tercet_model::random::Stream;
 
-use crate::{CaviError, DrawFn, Factors, MeanField};
+use crate::{CaviError, Factors, MeanField};
 
 /// The factors for [`UnivariateNormal`].
 #[derive(Clone, Debug)]
@@ -35,12 +37,12 @@ impl Factors for UnivariateFactors {
         "q(mu) q(tau)".into()
     }
 
-    fn sampler(&self) -> DrawFn {
-        let Self { mean, precision } = self.clone();
-        Box::new(move |rng, values| {
-            mean.draw(rng, &mut values[..1]);
-            values[1] = precision.draw(rng);
-        })
+    fn draw(&mut self, rng: &mut Stream, draws: &mut [f64]) -> Result<(), DensityError> {
+        for values in draws.chunks_exact_mut(2) {
+            Gaussian::draw(&self.mean, rng, &mut values[..1]);
+            values[1] = self.precision.draw(rng);
+        }
+        Ok(())
     }
 }
 

@@ -32,33 +32,48 @@ impl<T: Target> Engine<T> for Nuts {
         self.check(target.dim())?;
         let adaptive = (!self.fixes_coordinates()).then(|| target.with_adaptive_coordinates());
         let target = adaptive.as_ref().and_then(Option::as_ref).unwrap_or(target);
-        let usual = if target.has_lanes() { CHAINS_WITH_LANES } else { CHAINS_WITHOUT_LANES };
-        let mut plan = Plan::new(setup.seed, setup.chains.unwrap_or(usual));
-        plan.warmup = setup.warmup;
+        let mut plan = plan(target, setup);
         let search = match self.has_start() {
             true => starts::Search::default(),
             false => starts::find(target, &mut plan)?,
         };
 
-        let (batches, tuning) = self.warm_up(target, &plan)?;
-        let mut start = Start::new(target.names(), batches);
-        start.statistics = HAMILTONIAN_STATISTICS.map(String::from).to_vec();
-        start.warmup_gradients = search.gradients + tuning.gradients;
-        start.thin = tuning.thin;
-        start.constants = Constants::WhileChainsMove;
+        let mut start = warm_up(self, target, &plan)?;
+        start.warmup_gradients += search.gradients;
         if search.discarded > 0 {
             start.notes.push(format!(
                 "{} of {} starting points led to regions of negligible mass and were not used.",
                 search.discarded, search.tried
             ));
         }
-        if !tuning.has_settled {
-            let iterations = tuning.iterations;
-            start.notes.push(format!("Warm-up had not settled after {iterations} iterations."));
-        }
-        start.tuning = Some(Box::new(tuning));
         Ok(start)
     }
+}
+
+pub(super) fn plan<T: Target>(target: &T, setup: &Setup) -> Plan {
+    let usual = if target.has_lanes() { CHAINS_WITH_LANES } else { CHAINS_WITHOUT_LANES };
+    let mut plan = Plan::new(setup.seed, setup.chains.unwrap_or(usual));
+    plan.warmup = setup.warmup;
+    plan
+}
+
+pub(super) fn warm_up<T: Target>(
+    nuts: &Nuts,
+    target: &T,
+    plan: &Plan,
+) -> Result<Start<Batch<T>>, Error> {
+    let (batches, tuning) = nuts.warm_up(target, plan)?;
+    let mut start = Start::new(target.names(), batches);
+    start.statistics = HAMILTONIAN_STATISTICS.map(String::from).to_vec();
+    start.warmup_gradients = tuning.gradients;
+    start.thin = tuning.thin;
+    start.constants = Constants::WhileChainsMove;
+    if !tuning.has_settled {
+        let iterations = tuning.iterations;
+        start.notes.push(format!("Warm-up had not settled after {iterations} iterations."));
+    }
+    start.tuning = Some(Box::new(tuning));
+    Ok(start)
 }
 
 impl<T: Target> Sampler for Batch<T> {

@@ -1,3 +1,4 @@
 //! Tests of the variational engines.
 
+mod densities;
 mod mean_field;

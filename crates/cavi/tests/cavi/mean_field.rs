@@ -194,10 +194,10 @@ fn bad_settings_and_starts_are_refused() {
             Err(CaviError::Tolerance(_))
         ));
     }
-    assert_eq!(
-        Cavi::default().max_iterations(0).fit(&problem).unwrap_err(),
-        CaviError::NoIterations
-    );
+    assert!(matches!(
+        Cavi::default().max_iterations(0).fit(&problem),
+        Err(CaviError::NoIterations)
+    ));
     assert!(
         UnivariateFactors::new(1.0, 1.0, 1.0, -1.0)
             .unwrap_err()

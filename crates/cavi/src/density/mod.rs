@@ -1,0 +1,21 @@
+//! Normal approximations to any [`LogDensity`](tercet_model::LogDensity).
+
+mod advi;
+mod curvature;
+mod factors;
+mod full_rank;
+mod laplace;
+mod mean_field;
+mod normal;
+mod optimise;
+mod path;
+mod pathfinder;
+mod settings;
+mod workers;
+
+pub use advi::Advi;
+pub use factors::{NormalFactors, Normals};
+pub use laplace::LaplaceApproximation;
+pub use normal::Normal;
+pub use pathfinder::Pathfinder;
+pub(crate) use settings::CHECK_DRAWS;
