@@ -3,6 +3,7 @@
 mod conjugate;
 mod diagnostics;
 mod files;
+mod nuts;
 #[cfg(feature = "plots")]
 mod plot;
 mod run;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Model;
 use crate::builder::{BuildError, Problem};
-use crate::compile::{Lowering, Machine, Program, Source, differentiate, schedule, total};
+use crate::compile::{Lowering, Machine, Program, Source, Total, differentiate, schedule};
 use crate::density::{DensityError, LogDensity};
 use crate::distribution::{Event, Law};
 use crate::graph::{Graph, NodeId, Variable};
@@ -66,7 +66,7 @@ impl Model {
         let places = coordinates.iter().filter(|places| !places.is_empty());
         let leaves: Vec<_> = places.map(|each| compiled.input(each.start, each.len())).collect();
         let outputs = [vec![sum], differentiate(&mut compiled, sum, &leaves)].concat();
-        let density = schedule(compiled.nodes, inputs, &outputs);
+        let density = schedule(compiled.nodes, inputs, &outputs).within_limit()?;
         let values = free().map(|each| (each.name.as_str(), each.node));
         let values = super::programs::compile(graph, source, inputs, values)?;
 
@@ -116,17 +116,16 @@ fn sum_terms(
     graph: &Graph,
     variables: &[usize],
 ) -> Result<NodeId, BuildError> {
-    let mut sum = lowering.compiled.number(0.0);
+    let mut total = Total::default();
     for variable in &graph.variables {
         let size = variable.log_density.map_or(0, |terms| graph.nodes.size(terms));
         let is_involved = |unknown: &usize| variables.binary_search(unknown).is_ok();
         if size > 0 && graph.unknowns_of(variable).iter().any(is_involved) {
             let terms = lowering.guarded_terms(variable).map_err(|e| e.within(&variable.name))?;
-            let part = total(&mut lowering.compiled, terms, size);
-            sum = lowering.compiled.add(sum, part);
+            total.add(&mut lowering.compiled, terms, size);
         }
     }
-    Ok(sum)
+    Ok(total.finish(&mut lowering.compiled))
 }
 
 impl Conditional {

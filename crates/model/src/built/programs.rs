@@ -2,8 +2,8 @@
 
 use super::{Compiled, Form, Shared};
 use crate::builder::{BuildError, Problem};
-use crate::compile::{Lowering, Machine, Program, Source, differentiate, schedule, total};
-use crate::graph::{Graph, Map, NodeId, Role, Variable};
+use crate::compile::{Lowering, Machine, Program, Source, Total, differentiate, schedule};
+use crate::graph::{Graph, NodeId, Role, Variable};
 
 /// A program of `inputs` values whose outputs are these nodes, each with the variable to blame.
 pub(super) fn compile<'a>(
@@ -15,7 +15,7 @@ pub(super) fn compile<'a>(
     let mut lowering = Lowering::new(graph, source);
     let lower = |(name, node)| lowering.lower_in_full(node).map_err(|problem| problem.within(name));
     let outputs = outputs.into_iter().map(lower).collect::<Result<Vec<_>, _>>()?;
-    Ok(schedule(lowering.compiled.nodes, inputs, &outputs))
+    schedule(lowering.compiled.nodes, inputs, &outputs).within_limit()
 }
 
 pub(super) fn cached(
@@ -34,35 +34,28 @@ fn check_continuous(graph: &Graph) -> Result<(), BuildError> {
         .map_or(Ok(()), |(_, each)| Err(Problem::Unsupported(message.into()).within(&each.name)))
 }
 
-/// A variable's part of the log density of the coordinates, Jacobian included.
-fn contribution(
+/// Adds a variable's part of the log density of the coordinates, Jacobian included.
+fn contribute(
     lowering: &mut Lowering<'_>,
     graph: &Graph,
     index: usize,
-) -> Result<NodeId, Problem> {
-    let Variable { log_density, coordinates, shape, .. } = &graph.variables[index];
+    total: &mut Total,
+) -> Result<(), Problem> {
+    let Variable { log_density, coordinates, .. } = &graph.variables[index];
     let hierarchy = lowering.hierarchy(index);
     let standardised =
         coordinates.as_ref().and_then(|each| each.standardised).filter(|_| hierarchy.is_some());
-    let Some(terms) = standardised.map(|each| each.log_density).or(*log_density) else {
-        return Ok(lowering.compiled.number(0.0));
+    if let Some(terms) = standardised.map(|each| each.log_density).or(*log_density) {
+        let lowered = lowering.lower(terms)?;
+        total.add(&mut lowering.compiled, lowered, graph.nodes.size(terms));
+    }
+    let log_jacobian = match (hierarchy, coordinates) {
+        (Some(hierarchy), _) => lowering.hierarchy_parts(hierarchy)[3],
+        (None, Some(coordinates)) => lowering.lower(coordinates.log_jacobian)?,
+        (None, None) => return Ok(()),
     };
-    let lowered = lowering.lower(terms)?;
-    let sum = match graph.nodes.size(terms) {
-        0 => lowering.compiled.number(0.0),
-        size => total(&mut lowering.compiled, lowered, size),
-    };
-    let log_jacobian = if let Some(hierarchy) = hierarchy {
-        let [.., information] = lowering.hierarchy_parts(hierarchy);
-        let logs = lowering.compiled.map(Map::Ln, &[information]);
-        let sum = lowering.compiled.sum(logs, shape.size());
-        lowering.compiled.scale(sum, -0.5)
-    } else if let Some(coordinates) = coordinates {
-        lowering.lower(coordinates.log_jacobian)?
-    } else {
-        return Ok(sum);
-    };
-    Ok(lowering.compiled.add(sum, log_jacobian))
+    total.add(&mut lowering.compiled, log_jacobian, 1);
+    Ok(())
 }
 
 impl Form {
@@ -84,13 +77,13 @@ impl Form {
             let graph = &shared.graph;
             check_continuous(graph)?;
             let mut lowering = Lowering::new(graph, self.source());
-            let mut sum = lowering.compiled.number(0.0);
+            let mut total = Total::default();
             for (index, variable) in graph.variables.iter().enumerate() {
-                let part = contribution(&mut lowering, graph, index)
-                    .map_err(|e| e.within(&variable.name))?;
-                sum = lowering.compiled.add(sum, part);
+                contribute(&mut lowering, graph, index, &mut total)
+                    .map_err(|problem| problem.within(&variable.name))?;
             }
             let mut compiled = lowering.compiled;
+            let sum = total.finish(&mut compiled);
             let places =
                 graph.variables.iter().filter_map(|each| Some(&each.coordinates.as_ref()?.places));
             let inputs = places
@@ -98,7 +91,7 @@ impl Form {
                 .map(|places| compiled.input(places.start, places.len()));
             let inputs: Vec<NodeId> = inputs.collect();
             let outputs = [vec![sum], differentiate(&mut compiled, sum, &inputs)].concat();
-            Ok(schedule(compiled.nodes, self.inputs(shared), &outputs))
+            schedule(compiled.nodes, self.inputs(shared), &outputs).within_limit()
         })
     }
 
@@ -135,10 +128,10 @@ impl Form {
                             .lower_in_full(standardised.standard)
                             .map_err(|e| e.within(name))?,
                     );
-                    outputs.extend(&lowering.hierarchy_parts(hierarchy)[..2]);
+                    outputs.extend(&lowering.hierarchy_parts(hierarchy)[1..3]);
                 }
             }
-            Ok(schedule(lowering.compiled.nodes, self.inputs(shared), &outputs))
+            schedule(lowering.compiled.nodes, self.inputs(shared), &outputs).within_limit()
         })
     }
 

@@ -33,6 +33,11 @@ impl Simplifier {
                 }
             }
             Op::Gather(_) => of(0),
+            Op::Assemble { .. } | Op::Whole(Whole::Recurrence) => {
+                let count = self.nodes[node].arguments.len();
+                let is_not_negative = count <= 3 && (0..count).all(|index| of(index).0 >= 0.0);
+                if is_not_negative { (0.0, f64::INFINITY) } else { ANYTHING }
+            }
             Op::Map(Map::Exp | Map::Sqrt | Map::Abs) => (0.0, f64::INFINITY),
             Op::Map(Map::Share | Map::Less | Map::Special(Special::Phi)) => (0.0, 1.0),
             Op::Map(Map::LogAddExp) => (of(0).0.max(of(1).0), f64::INFINITY),

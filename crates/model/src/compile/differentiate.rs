@@ -274,7 +274,7 @@ impl Sweep<'_> {
                 split(graph, joined, 0)
             }
         };
-        let has_gaps = adjoint.has_gaps && whole != Whole::HiddenMarkov;
+        let has_gaps = adjoint.has_gaps && !matches!(whole, Whole::HiddenMarkov | Whole::Hierarchy);
         arguments.iter().zip(shares).for_each(|(&argument, node)| {
             self.give(argument, Adjoint { node, has_gaps, ..adjoint })
         });

@@ -185,35 +185,23 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// `σ`, `μ` and `1 + P·σ²` of a hierarchy whose mean and spread are lowered.
-    pub fn hierarchy_parts(&mut self, hierarchy: &Hierarchy) -> [NodeId; 3] {
-        let (compiled, size) =
-            (&mut self.compiled, self.graph.variables[hierarchy.variable].shape.size());
+    /// `z`, `σ`, `μ` and the log Jacobian of a hierarchy whose mean and spread are lowered.
+    pub fn hierarchy_parts(&mut self, hierarchy: &Hierarchy) -> [NodeId; 4] {
+        let (compiled, variable) = (&mut self.compiled, &self.graph.variables[hierarchy.variable]);
+        let (start, size) = (
+            variable.coordinates.as_ref().map_or(0, |each| each.places.start),
+            variable.shape.size(),
+        );
         let spread = compiled.scale(self.done[&hierarchy.spread], hierarchy.factor);
         let mean = hierarchy.mean.map_or_else(|| compiled.number(0.0), |mean| self.done[&mean]);
-        let (precision, variance) =
-            (compiled.input(hierarchy.settings, size), compiled.multiply(spread, spread));
-        let ratio = compiled.multiply(precision, variance);
-        [spread, mean, compiled.shift(ratio, 1.0)]
-    }
-
-    fn standard(&mut self, hierarchy: &Hierarchy, coordinate: NodeId) -> NodeId {
-        let [spread, mean, information] = self.hierarchy_parts(hierarchy);
-        let (compiled, size) =
-            (&mut self.compiled, self.graph.variables[hierarchy.variable].shape.size());
-        let mut pull = compiled.input(hierarchy.settings + size, size);
-        if compiled.nodes.constant(mean) != Some(0.0) {
-            let (precision, negated) =
-                (compiled.input(hierarchy.settings, size), compiled.scale(mean, -1.0));
-            let expected = compiled.multiply(precision, negated);
-            pull = compiled.add(pull, expected);
-        }
-        let variance = compiled.reciprocal(information);
-        let sd = compiled.map(Map::Sqrt, &[variance]);
-        let shift = compiled.multiply(pull, sd);
-        let shift = compiled.multiply(shift, spread);
-        let shifted = compiled.add(coordinate, shift);
-        compiled.multiply(shifted, sd)
+        let arguments = [
+            compiled.input(start, size),
+            compiled.input(hierarchy.settings, 2 * size),
+            spread,
+            mean,
+        ];
+        let all = compiled.emit(Op::Whole(Whole::Hierarchy), &arguments, 2 * size + 1);
+        [compiled.slice(all, 0, size), spread, mean, compiled.slice(all, size, 1)]
     }
 
     fn translate(&mut self, id: NodeId, arguments: &[NodeId]) -> Result<NodeId, Problem> {
@@ -248,7 +236,7 @@ impl<'a> Lowering<'a> {
                 let start = first + coordinates.map_or(0, |each| each.places.start);
                 let coordinate = compiled.input(start, size);
                 self.hierarchy(number as usize)
-                    .map_or(coordinate, |each| self.standard(each, coordinate))
+                    .map_or(coordinate, |each| self.hierarchy_parts(each)[0])
             }
             Op::Map(map @ (Map::Ln | Map::Ln1p)) if compiled.is_constant(arguments[0]) => self
                 .fixed_logarithm(map, node.arguments[0])

@@ -2,7 +2,7 @@
 //!
 //! 1. [`Lowering`] copies what is needed into a flat graph, through a [`Simplifier`] that folds
 //!    constants and rewrites for speed and accuracy.
-//! 2. [`total`] sums the density's terms, with sufficient statistics and counts where it can.
+//! 2. [`Total`] sums the density's terms, with sufficient statistics and counts where it can.
 //! 3. [`differentiate`] adds the gradient's nodes, so a program only ever runs forwards.
 //! 4. [`schedule`] fuses long array operations into loops over blocks of rows, and assigns memory.
 
@@ -30,4 +30,4 @@ pub(crate) use lower::{Hierarchy, Lowering, Source};
 pub(crate) use program::Program;
 pub(crate) use schedule::schedule;
 pub(crate) use simplify::Simplifier;
-pub(crate) use total::total;
+pub(crate) use total::Total;

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::graph::{Data, Map, Op, Tables, Whole};
+use crate::builder::{BuildError, Problem};
+use crate::graph::{Data, Map, Op, SIZE_LIMIT, Shape, Tables, Whole};
 
 /// The rows of a loop that run at a time: 4 KiB an array on lanes, so a few fit the first cache.
 pub(super) const BLOCK: usize = 64;
@@ -108,6 +109,16 @@ impl Program {
             }
         }
         (*data, *indices) = (kept_data, kept_indices);
+    }
+
+    /// Refuses a program whose arrays together are over the size limit.
+    pub fn within_limit(self) -> Result<Self, BuildError> {
+        let problem = Problem::TooLarge(Shape::Vector(self.memory));
+        if self.memory > SIZE_LIMIT {
+            Err(BuildError { variable: None, problem })
+        } else {
+            Ok(self)
+        }
     }
 
     /// The number of values in all outputs.

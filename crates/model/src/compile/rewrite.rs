@@ -174,6 +174,10 @@ impl Simplifier {
             (Map::Add, Some(0.0), _) => b,
             (Map::Subtract, Some(0.0), _) => self.scale(b, -1.0),
             (Map::Subtract, Some(1.0), _) => self.complement(b)?,
+            (Map::Subtract, ..) if self.size(b) == 1 && self.as_scaled(a).is_some() => {
+                let negated = self.scale(b, -1.0);
+                self.add(a, negated)
+            }
             (Map::Add | Map::Subtract, ..) => {
                 // The constants of a density gather into one, beside its scaled array.
                 let (Map::Add, [array, scalar, _]) = self.parts(a)? else { return None };

@@ -178,6 +178,9 @@ pub enum Whole {
     CholeskyFactor,
     /// Likewise for a [`CorrelationFactor`](crate::transform::CorrelationFactor).
     CorrelationFactor,
+    /// Compiled: a hierarchy's standardised values from its adaptive coordinates, followed by the
+    /// log Jacobian and by scratch space.
+    Hierarchy,
     /// The user's [`Operation`](crate::builder::Operation) with this number.
     Custom(u32),
 }

@@ -2,6 +2,7 @@
 
 mod custom;
 mod hidden_markov;
+mod hierarchy;
 mod map;
 mod matrix;
 mod recurrence;
@@ -101,6 +102,8 @@ pub(super) fn whole<R: Real>(
         }
         (Whole::Recurrence, false) => outlined!(recurrence::forward(arguments, output)),
         (Whole::Recurrence, true) => outlined!(recurrence::adjoint(arguments, output)),
+        (Whole::Hierarchy, false) => outlined!(hierarchy::forward(arguments, output)),
+        (Whole::Hierarchy, true) => outlined!(hierarchy::adjoint(arguments, output)),
         (Whole::HiddenMarkov, _) => outlined!(hidden_markov::marginal(arguments, output)),
         (Whole::Custom(number), _) => {
             custom::apply(
