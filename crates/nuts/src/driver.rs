@@ -6,8 +6,9 @@ use tercet_model::{DensityError, LANES, Lanes, LogDensity};
 
 use crate::choices::Dice;
 use crate::layout::{LaneSet, Layout, lanes_in};
+use crate::linear_map::LinearMap;
 use crate::tree::{Statistics, Tree, copy};
-use crate::whitening::{LinearMap, Whitening};
+use crate::whitening::Whitening;
 
 /// The queue of draws holds about this many `Lanes`, within the limits of `QUEUE_ROWS`.
 const QUEUE_SIZE: usize = 1 << 13;

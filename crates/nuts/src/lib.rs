@@ -27,6 +27,7 @@ mod choices;
 mod driver;
 mod error;
 mod layout;
+mod linear_map;
 mod metric;
 mod settings;
 mod transition;

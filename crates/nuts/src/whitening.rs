@@ -1,12 +1,11 @@
 //! The metric as a change of coordinates, in which the tree sees a unit metric.
 
-use faer::{Accum, Mat, MatMut, MatRef};
-use tercet_model::lanes::{Columns, Wide, cells};
-use tercet_model::linear_algebra::{eigen, multiply_into, product};
-use tercet_model::{LANES, Lanes};
+use faer::{Mat, MatRef};
+use tercet_model::linear_algebra::{eigen, product};
 
 use crate::error::NutsError;
 use crate::layout::Layout;
+use crate::linear_map::LinearMap;
 use crate::metric::Metric;
 
 /// `x = centre + D·B·z`. With `S` the diagonal of `stretch`, `B = I + U (S - I) Uᵀ` at low rank and
@@ -115,11 +114,6 @@ impl Whitening {
     }
 
     fn map(&self, layout: Layout, centre: &[f64], power: fn(f64) -> f64) -> LinearMap {
-        let packed = |values: &[f64]| {
-            let mut vector = vec![Lanes::ZERO; values.len().div_ceil(LANES)];
-            Lanes::flatten_mut(&mut vector)[..values.len()].copy_from_slice(values);
-            vector
-        };
         let scale: Vec<f64> = self.scale.iter().map(|&value| power(value)).collect();
         let stretch = self.stretch.iter().map(|&value| power(value));
         let mut matrix = self.directions.clone();
@@ -131,132 +125,6 @@ impl Whitening {
         } else {
             excess.extend(stretch.map(|stretch| stretch - 1.0));
         }
-        LinearMap {
-            layout,
-            centre: packed(centre),
-            scale: packed(&scale),
-            projection: layout.zeros(excess.len()),
-            matrix,
-            excess,
-        }
+        LinearMap::new(layout, centre, &scale, matrix, excess)
     }
-}
-
-/// A [`Whitening`] or its inverse transpose, laid out for one batch.
-#[derive(Clone, Debug)]
-pub(crate) struct LinearMap {
-    layout: Layout,
-    /// One number for each coordinate, whatever the layout.
-    centre: Vec<Lanes>,
-    scale: Vec<Lanes>,
-    /// Nothing if diagonal, `U` at low rank, `B` if dense.
-    matrix: Vec<f64>,
-    /// `S - I` at low rank.
-    excess: Vec<f64>,
-    projection: Vec<Lanes>,
-}
-
-impl LinearMap {
-    /// `output = centre + A·input`
-    #[inline(always)]
-    pub fn apply<R: Wide>(&mut self, input: &mut [Lanes], output: &mut [Lanes]) {
-        let is_diagonal = self.matrix.is_empty();
-        if !is_diagonal {
-            self.rotate::<R>(input, output, false);
-        }
-        let (input, output) = (cells(R::view_mut(input)), cells(R::view_mut(output)));
-        let source = if is_diagonal { input } else { output };
-        let pairs = output.iter().zip(source);
-        if self.layout.is_spread {
-            let coefficients = R::view(&self.scale).iter().zip(R::view(&self.centre));
-            for ((output, source), (&scale, &centre)) in pairs.zip(coefficients) {
-                output.set(source.get().mul_add(scale, centre));
-            }
-        } else {
-            let coefficients = Lanes::flatten(&self.scale).iter().zip(Lanes::flatten(&self.centre));
-            for ((output, source), (&scale, &centre)) in pairs.zip(coefficients) {
-                output.set(source.get().mul_add(R::splat(scale), R::splat(centre)));
-            }
-        }
-    }
-
-    /// `output = Aᵀ·input`, spoiling `input`.
-    #[inline(always)]
-    pub fn apply_transposed<R: Wide>(&mut self, input: &mut [Lanes], output: &mut [Lanes]) {
-        let is_diagonal = self.matrix.is_empty();
-        let source = cells(R::view_mut(input));
-        let scaled = if is_diagonal { cells(R::view_mut(output)) } else { source };
-        let pairs = scaled.iter().zip(source);
-        if self.layout.is_spread {
-            for ((scaled, source), &scale) in pairs.zip(R::view(&self.scale)) {
-                scaled.set(source.get() * scale);
-            }
-        } else {
-            for ((scaled, source), &scale) in pairs.zip(Lanes::flatten(&self.scale)) {
-                scaled.set(source.get() * scale);
-            }
-        }
-        if !is_diagonal {
-            self.rotate::<R>(input, output, true);
-        }
-    }
-
-    /// Subtracts the centre from `vector`.
-    pub fn uncentre(&self, vector: &mut [Lanes]) {
-        let coordinates = Lanes::flatten_mut(vector).chunks_mut(self.layout.stride());
-        for (values, centre) in coordinates.zip(Lanes::flatten(&self.centre)) {
-            values.iter_mut().for_each(|value| *value -= centre);
-        }
-    }
-
-    /// `output = B·input`, or `Bᵀ·input`.
-    #[inline(always)]
-    fn rotate<R: Wide>(&mut self, input: &mut [Lanes], output: &mut [Lanes], transposed: bool) {
-        let (layout, matrix) = (self.layout, &self.matrix[..]);
-        if self.excess.is_empty() {
-            return multiply::<R>(layout, matrix, transposed, input, output, false);
-        }
-        multiply::<R>(layout, matrix, true, input, &mut self.projection, false);
-        let projection = Lanes::flatten_mut(&mut self.projection).chunks_mut(layout.stride());
-        for (values, excess) in projection.zip(&self.excess) {
-            values.iter_mut().for_each(|value| *value *= excess);
-        }
-        output.copy_from_slice(input);
-        multiply::<R>(layout, matrix, false, &mut self.projection, output, true);
-    }
-}
-
-/// The product of a matrix of `layout.dim` rows, or of its transpose, with each chain's vector.
-#[inline(always)]
-fn multiply<R: Wide>(
-    layout: Layout,
-    values: &[f64],
-    transposed: bool,
-    input: &mut [Lanes],
-    output: &mut [Lanes],
-    accumulate: bool,
-) {
-    R::outlined(
-        #[inline(always)]
-        || {
-            let matrix =
-                MatRef::from_column_major_slice(values, layout.dim, values.len() / layout.dim);
-            if let Some(columns) = Columns::new(matrix).filter(|_| !layout.is_spread) {
-                let (input, output) = (cells(R::view_mut(input)), cells(R::view_mut(output)));
-                return match transposed {
-                    true => columns.multiply_transposed(input, output, accumulate),
-                    false => columns.multiply(input, output, accumulate),
-                };
-            }
-            let matrix = if transposed { matrix.transpose() } else { matrix };
-            let (rows, columns) = matrix.shape();
-            let output = &mut Lanes::flatten_mut(output)[..rows];
-            multiply_into(
-                MatMut::from_column_major_slice_mut(output, rows, 1),
-                if accumulate { Accum::Add } else { Accum::Replace },
-                matrix,
-                MatRef::from_column_major_slice(&Lanes::flatten(input)[..columns], columns, 1),
-            );
-        },
-    );
 }

@@ -29,7 +29,7 @@ impl Costs {
     /// One leapfrog step with `rank` directions.
     fn step(&self, dim: usize, rank: usize) -> f64 {
         let products = if rank == dim { 2 } else { 4 };
-        let (overhead, slowdown) = if self.is_spread { (25.0, 2.0) } else { (1.0, 1.0) };
+        let (overhead, slowdown) = if self.is_spread { (8.0, 2.0) } else { (1.0, 1.0) };
         let metric = (products * rank.min(1)) as f64 * overhead
             + (products * dim * rank) as f64 * MULTIPLY_ADD * slowdown;
         self.gradient + 20.0 * slowdown + TREE_COORDINATE * dim as f64 + metric
