@@ -12,5 +12,5 @@ mod trace;
 pub use cavi::{CaviChain, NutsFrom, Verdict};
 pub(crate) use contract::catch_panic;
 pub use contract::{Constants, Engine, Sampler, Setup, Start, in_chains};
-pub use gibbs::GibbsChain;
+pub use gibbs::{GibbsChain, gibbs_plan};
 pub use trace::{HAMILTONIAN_STATISTICS, Totals, Trace};

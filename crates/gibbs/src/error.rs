@@ -1,5 +1,6 @@
 //! What can go wrong in building or running a sweep.
 
+use tercet_model::BuildError;
 use tercet_model::conjugate::ConjugateError;
 
 /// A sweep that is badly put together, or a block that failed.
@@ -25,6 +26,23 @@ pub enum GibbsError {
     NotDrawn { name: String },
     #[error("no block draws exactly the variables that \"{block}\" does, so it can replace none")]
     NothingToReplace { block: String },
+    #[error(transparent)]
+    Model(#[from] BuildError),
+    #[error("the model has no parameters to sample")]
+    NoParameters,
+    #[error("{names:?} have no conjugate update; use `plan_with` or `tercet::engines::gibbs_plan`")]
+    Leftover { names: Vec<String> },
+    #[error(
+        "the conditional of `{name}` is improper or singular, so the posterior may be improper too; \
+         give it a proper prior"
+    )]
+    Improper { name: String },
+    #[error("no value of `{name}` was found that the data allow; check its prior and the data")]
+    Impossible { name: String },
+    #[error("the {name} is {value}, but must be above {lower} and below {upper}")]
+    Setting { name: &'static str, value: f64, lower: f64, upper: f64 },
+    #[error("the saved chain has the wrong length; restore it into the sweep that it came from")]
+    SavedLength,
     /// A failure inside a user's own block.
     #[error(transparent)]
     Custom(Box<dyn std::error::Error + Send + Sync>),

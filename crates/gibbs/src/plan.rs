@@ -5,7 +5,7 @@
 use tercet_model::conjugate::{MeanRelation, MeanVector, MultivariateNormal, UnivariateNormal};
 
 use crate::{
-    GammaPrecision, GaussianMean, GibbsError, KnownGaussian, ModeJump, State, Sweep,
+    Fallback, GammaPrecision, GaussianMean, GibbsError, KnownGaussian, ModeJump, State, Sweep,
     WishartPrecision,
 };
 
@@ -13,6 +13,11 @@ use crate::{
 pub trait Plan {
     /// A sweep whose stationary distribution is the posterior.
     fn plan(&self) -> Result<Sweep, GibbsError>;
+
+    /// The same, where `fallback` makes the block for any parameters that have no update here.
+    fn plan_with(&self, _fallback: Fallback<'_>) -> Result<Sweep, GibbsError> {
+        self.plan()
+    }
 }
 
 impl Plan for Sweep {

@@ -10,7 +10,7 @@ use crate::driver::{Driver, Job, Observer};
 use crate::error::NutsError;
 use crate::layout::Layout;
 use crate::metric::Metric;
-use crate::settings::Nuts;
+use crate::settings::{Nuts, check_point};
 use crate::tree::Statistics;
 use crate::whitening::Whitening;
 
@@ -48,6 +48,31 @@ impl<T: LogDensity> Transition<T> {
         transitions: usize,
         rng: &mut R,
     ) -> Result<(), NutsError> {
+        self.run(points, transitions, rng, &mut Statistics::default())
+    }
+
+    /// Moves one position by one transition at this step size, and says how that went.
+    pub fn step<R: Rng + ?Sized>(
+        &mut self,
+        position: &mut [f64],
+        step_size: f64,
+        rng: &mut R,
+    ) -> Result<Statistics, NutsError> {
+        check_point("position", position, self.0.width)?;
+        NutsError::require(step_size > 0.0, "step_size", step_size, "positive")?;
+        self.0.driver.tree.step_size = Lanes::splat(step_size);
+        let mut last = Statistics::default();
+        self.run(position, 1, rng, &mut last)?;
+        Ok(last)
+    }
+
+    fn run<R: Rng + ?Sized>(
+        &mut self,
+        points: &mut [f64],
+        transitions: usize,
+        rng: &mut R,
+        last: &mut Statistics,
+    ) -> Result<(), NutsError> {
         let (dim, width) = (self.0.width, batch_width(&self.0.density));
         let length = format_args!("{} long", points.len());
         let holds = points.len().is_multiple_of(dim);
@@ -63,17 +88,18 @@ impl<T: LogDensity> Transition<T> {
                 driver.layout.chains = points.len() / dim;
                 driver.place(density, points)?;
                 let job = Job { draws: 1, thin: transitions, wants_gradients: false };
-                driver.run(density, job, &mut Destination(driver.layout, points))?;
+                driver.run(density, job, &mut Destination(driver.layout, points, last))?;
             }
             Ok(())
         })
     }
 }
 
-struct Destination<'a>(Layout, &'a mut [f64]);
+struct Destination<'a>(Layout, &'a mut [f64], &'a mut Statistics);
 
 impl Observer for Destination<'_> {
-    fn transition(&mut self, _: usize, _: &Statistics, _: &mut f64) -> bool {
+    fn transition(&mut self, _: usize, statistics: &Statistics, _: &mut f64) -> bool {
+        *self.2 = *statistics;
         true
     }
 
