@@ -3,6 +3,7 @@
 mod conjugate;
 mod diagnostics;
 mod files;
+mod gibbs;
 mod nuts;
 #[cfg(feature = "plots")]
 mod plot;

@@ -56,7 +56,7 @@ impl Plan for Model {
     }
 
     fn plan_with(&self, fallback: Fallback<'_>) -> Result<Sweep, GibbsError> {
-        let structure = Structure::new(self)?;
+        let structure = Structure::with_series(self)?;
         if structure.unknowns.iter().all(|unknown| unknown.places.is_empty()) {
             return Err(GibbsError::NoParameters);
         }

@@ -64,7 +64,7 @@ impl Rows {
                 let (successes, trials) = (Values::new(&term.value), argument("trials"));
                 let all = trials.form.constants()?;
                 (all.iter().sum::<f64>() <= MOST_TRIALS * all.len() as f64).then_some(())?;
-                let mut form = Form::empty(log_odds.monomials.clone(), log_odds.functions.clone());
+                let mut form = log_odds.emptied();
                 form.shape = (1, term.rows);
                 for entry in (0..term.rows).map(|row| log_odds.index(row, 0)) {
                     form.push(log_odds.offset[entry], log_odds.row(entry));
@@ -83,7 +83,7 @@ impl Rows {
         };
         let mut rows = Self {
             side: residual.shape.0,
-            residual: Form::empty(residual.monomials.clone(), residual.functions.clone()),
+            residual: residual.emptied(),
             runs: Vec::new(),
             spread,
             strata: Vec::new(),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Base, Factor, Form, Function, Monomial, Support, Unknown};
+use super::{Base, Factor, Form, Function, Monomial, Structure, Support, Unknown};
 use crate::compile::{Layout, Part, Simplifier, analyse};
 use crate::graph::{Graph, Map, NodeId, Op, Reduce, Whole};
 
@@ -129,8 +129,7 @@ impl Algebra {
 pub(super) struct Expander<'a> {
     compiled: &'a mut Simplifier,
     graph: &'a Graph,
-    unknowns: &'a [Unknown],
-    width: usize,
+    structure: &'a Structure,
     algebra: Algebra,
     done: FxHashMap<NodeId, Rc<Sums>>,
     functions: Vec<NodeId>,
@@ -139,16 +138,11 @@ pub(super) struct Expander<'a> {
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(
-        compiled: &'a mut Simplifier,
-        graph: &'a Graph,
-        unknowns: &'a [Unknown],
-        width: usize,
-    ) -> Self {
+    pub fn new(compiled: &'a mut Simplifier, graph: &'a Graph, structure: &'a Structure) -> Self {
         let mut algebra = Algebra::default();
         algebra.number(Monomial::new());
         let (done, functions, is_positive) = Default::default();
-        Self { compiled, graph, unknowns, width, algebra, done, functions, is_positive }
+        Self { compiled, graph, structure, algebra, done, functions, is_positive }
     }
 
     /// `node` as a form of this shape, or of one entry if it is a single value. With `is_product`
@@ -180,12 +174,19 @@ impl<'a> Expander<'a> {
             if let Base::Function { function, .. } = &mut factor.base {
                 *function = *kept.entry(*function).or_insert_with(|| {
                     let (nodes, output) = (self.compiled.nodes.clone(), self.functions[*function]);
-                    form.functions.push(Function::new(self.graph, nodes, self.width, &[output]));
+                    form.functions.push(Function::new(
+                        self.graph,
+                        nodes,
+                        self.structure.width,
+                        &[output],
+                    ));
                     form.functions.len() - 1
                 });
             }
         }
-        Form { monomials: used, ..form }
+        let is_met = |series: &&super::Series| self.is_positive.contains_key(&series.variable);
+        let series = self.structure.series.iter().filter(is_met).cloned().collect();
+        Form { monomials: used, series, ..form }
     }
 
     fn expand(&mut self, node: NodeId, depth: usize) -> Rc<Sums> {
@@ -334,6 +335,9 @@ impl<'a> Expander<'a> {
                         compiled.is_constant(given[lag]).then_some(())?;
                         algebra.add_product(1.0, at(lag), before.row(row - lag))?;
                     }
+                    // Differences of levels cancel, but for rounding. The input's entries are first.
+                    let mut inputs = at(0).iter().map(|input| 8.0 * f64::EPSILON * input.1.abs());
+                    algebra.row.retain(|sum| inputs.next().is_none_or(|least| sum.1.abs() > least));
                 }
                 _ => {
                     sources[row].iter().for_each(|&(from, at)| algebra.add(1.0, own[from].row(at)))
@@ -344,11 +348,20 @@ impl<'a> Expander<'a> {
     }
 
     fn of_input(&mut self, start: usize, size: usize) -> Option<Sums> {
-        let place = self.unknowns.partition_point(|unknown| unknown.places.end <= start);
-        let Unknown { variable, support, ref bounds, .. } = *self.unknowns.get(place)?;
+        let place = self.structure.unknowns.partition_point(|unknown| unknown.places.end <= start);
+        let Unknown { variable, support, ref bounds, .. } = *self.structure.unknowns.get(place)?;
         let is_positive = support == Support::Simplex || bounds.iter().all(|own| own[0] >= 0.0);
         self.is_positive.insert(variable, is_positive);
-        Some(self.bases(size, |index| Base::Value { variable, place: start + index }))
+        let values = self.bases(size, |index| Base::Value { variable, place: start + index });
+        let Some(series) = self.structure.series.iter().find(|own| own.variable == variable) else {
+            return Some(values);
+        };
+        self.algebra.collect(size, |algebra, step, _| {
+            algebra.add(1.0, values.row(step));
+            let lags = (0..step).rev().zip(&series.coefficients);
+            lags.for_each(|(earlier, weight)| algebra.add(-weight, values.row(earlier)));
+            Some(())
+        })
     }
 
     fn of_power(&mut self, base: &Sums, size: usize, power: f64) -> Option<Sums> {

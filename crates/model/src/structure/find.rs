@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::expand::Expander;
 use super::owners::{MANY, NONE, join, owners};
-use super::{Form, Function, Gate, Kind, Labels, Owners, Structure, Support, Term, Unknown};
+use super::{
+    Form, Function, Gate, Kind, Labels, Owners, Series, Structure, Support, Term, Unknown,
+};
 use crate::Model;
 use crate::builder::{BuildError, Problem};
 use crate::compile::{Lowering, Source};
@@ -23,17 +25,28 @@ type Held = Option<(NodeId, f64)>;
 impl Structure {
     /// Finds the structure of `model`.
     pub fn new(model: &Model) -> Result<Self, BuildError> {
+        Self::find(model, false)
+    }
+
+    /// The same, except that the innovations of a long random walk, or of any recurrence with
+    /// constant coefficients, are written as differences of its levels; see [`Series`].
+    pub fn with_series(model: &Model) -> Result<Self, BuildError> {
+        Self::find(model, true)
+    }
+
+    fn find(model: &Model, has_series: bool) -> Result<Self, BuildError> {
         let graph = model.structure();
-        let structure =
-            Self { unknowns: vec![], terms: vec![], labels: vec![], width: model.width() };
+        let (unknowns, terms, labels, series) = Default::default();
+        let structure = Self { unknowns, terms, labels, series, width: model.width() };
         let involved = graph.variables.iter().map(|each| graph.unknowns_of(each)).collect();
         let mut finder = Finder { graph, structure, involved, splits: Vec::new() };
         finder.splits.resize(graph.variables.len(), Vec::new());
-        for step in [Finder::add_unknown, Finder::add_labels, Finder::add_terms] {
-            for (number, variable) in graph.variables.iter().enumerate() {
-                step(&mut finder, number).map_err(|problem| problem.within(&variable.name))?;
-            }
+        finder.each_variable(Finder::add_unknown)?;
+        if has_series {
+            finder.structure.series = Series::find(graph, &finder.structure.unknowns);
         }
+        finder.each_variable(Finder::add_labels)?;
+        finder.each_variable(Finder::add_terms)?;
         let Self { unknowns, terms, .. } = &mut finder.structure;
         for (number, term) in terms.iter().enumerate() {
             for variable in &term.unknowns {
@@ -56,6 +69,15 @@ struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
+    fn each_variable(
+        &mut self,
+        step: fn(&mut Self, usize) -> Outcome<()>,
+    ) -> Result<(), BuildError> {
+        let mut variables = self.graph.variables.iter().enumerate();
+        variables
+            .try_for_each(|(at, own)| step(self, at).map_err(|problem| problem.within(&own.name)))
+    }
+
     fn lowering(&self, held: Held) -> Lowering<'a> {
         let mut lowering = Lowering::new(self.graph, Source::Draw);
         held.into_iter().for_each(|(node, value)| lowering.hold(node, value));
@@ -353,7 +375,7 @@ impl<'a> Finder<'a> {
     /// An argument that broadcasts along one axis of a matrix of independent values.
     fn spread(&self, node: NodeId, held: Held, to: &Variable, name: &str) -> Outcome<Arc<Form>> {
         let own = self.form(node, held, self.graph.nodes[node].shape.as_row(), name)?;
-        let mut form = Form::empty(own.monomials.clone(), own.functions.clone());
+        let mut form = own.emptied();
         let (rows, size) = (to.shape.as_row().0, to.shape.size());
         for entry in (0..size).map(|index| own.index(index % rows, index / rows)) {
             form.push(own.offset[entry], own.row(entry));
@@ -373,8 +395,7 @@ impl<'a> Finder<'a> {
         let node =
             if name.is_empty() { lowering.lower_in_full(node) } else { lowering.lower(node) }?;
         let is_scale = matches!(name, "sd" | "variance" | "precision" | "scale" | "rate");
-        let Structure { unknowns, width, .. } = &self.structure;
-        let expander = Expander::new(&mut lowering.compiled, self.graph, unknowns, *width);
+        let expander = Expander::new(&mut lowering.compiled, self.graph, &self.structure);
         Ok(Arc::new(expander.form(node, shape, is_scale)))
     }
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::Function;
+use super::{Function, Series};
 
 /// What a factor is a power of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -64,12 +64,20 @@ pub struct Form {
     pub monomials: Vec<Monomial>,
     /// The parts that are not sums of products.
     pub functions: Vec<Function>,
+    /// The parameters whose [`Base::Value`]s are their levels, and not their own values.
+    pub series: Vec<Series>,
 }
 
 impl Form {
     /// A form with these monomials and functions, and no entries yet.
     pub fn empty(monomials: Vec<Monomial>, functions: Vec<Function>) -> Self {
         Self { starts: vec![0], monomials, functions, ..Self::default() }
+    }
+
+    /// A form in the same monomials, with no entries yet.
+    pub fn emptied(&self) -> Self {
+        let series = self.series.clone();
+        Self { series, ..Self::empty(self.monomials.clone(), self.functions.clone()) }
     }
 
     /// Adds an entry. The shape is left to the caller.
@@ -176,6 +184,8 @@ impl Form {
         }
         let functions = [&self.functions[..], &other.functions].concat();
         let mut form = Self::empty([&self.monomials[..], &monomials].concat(), functions);
+        form.series.clone_from(&self.series);
+        form.series.extend(other.series.iter().filter(|own| !self.series.contains(own)).cloned());
         form.shape = (self.shape.1.max(other.shape.1), rows);
         for row in 0..rows {
             for column in 0..form.shape.0 {

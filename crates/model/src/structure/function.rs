@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::{Base, Factor, Form};
+use super::{Base, Factor, Form, Series};
 use crate::compile::{Machine, Program, schedule};
 use crate::graph::{Graph, NodeId, Nodes, Op};
 
@@ -72,6 +72,9 @@ pub struct Products {
     linear: Vec<(u32, u32)>,
     others: Vec<(usize, Factor)>,
     functions: Vec<Function>,
+    series: Vec<Series>,
+    /// The draw with levels in place of those series.
+    levels: Vec<f64>,
     values: Vec<f64>,
 }
 
@@ -95,17 +98,22 @@ impl Products {
             }
         }
         let (functions, values) = (form.functions.clone(), vec![1.0; form.monomials.len()]);
-        Self { linear, others, functions, values }
+        Self { linear, others, functions, series: form.series.clone(), levels: Vec::new(), values }
     }
 
     /// The value of each monomial at `draw`.
     pub fn evaluate(&mut self, draw: &[f64]) -> &[f64] {
+        for function in &mut self.functions {
+            function.run(draw);
+        }
+        if !self.series.is_empty() {
+            draw.clone_into(&mut self.levels);
+            self.series.iter().for_each(|own| own.accumulate(&mut self.levels[own.places.clone()]));
+        }
+        let draw = if self.series.is_empty() { draw } else { &self.levels };
         self.values.fill(1.0);
         for &(number, place) in &self.linear {
             self.values[number as usize] *= draw[place as usize];
-        }
-        for function in &mut self.functions {
-            function.run(draw);
         }
         for &(number, Factor { base, power }) in &self.others {
             let base = match base {

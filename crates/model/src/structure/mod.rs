@@ -37,6 +37,7 @@ mod find;
 mod form;
 mod function;
 mod owners;
+mod series;
 mod term;
 
 use std::ops::Range;
@@ -44,6 +45,7 @@ use std::sync::Arc;
 
 pub use form::{Base, Factor, Form, Monomial};
 pub use function::{Function, Products};
+pub use series::Series;
 pub use term::{Gate, Kind, Term};
 
 /// The unknowns and terms of a model. Variables are numbered as in [`Model::structure`].
@@ -58,6 +60,8 @@ pub struct Structure {
     pub terms: Vec<Term>,
     /// The labels that gates refer to. Those of discrete parameters come first.
     pub labels: Vec<Labels>,
+    /// The parameters that forms write by their levels; see [`Structure::with_series`].
+    pub series: Vec<Series>,
     /// The number of values in a draw.
     pub width: usize,
 }

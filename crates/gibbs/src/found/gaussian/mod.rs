@@ -13,7 +13,7 @@ use rand::RngExt;
 use rustc_hash::FxHashMap;
 use tercet_model::conjugate::{Cholesky, SparseCholesky};
 use tercet_model::random::Stream;
-use tercet_model::structure::{Base, Factor, Products, Unknown};
+use tercet_model::structure::{Base, Factor, Products, Series, Unknown};
 
 use super::context::{Context, is_flat};
 use super::rows::{Live, Spread};
@@ -165,6 +165,8 @@ pub(super) struct GaussianBlock {
     reads: Vec<Variable>,
     name: Arc<str>,
     places: Arc<[usize]>,
+    /// The variables whose coordinates are their levels, and the first of those.
+    series: Vec<(Series, usize)>,
     parts: Vec<Part>,
     grams: Vec<Gram>,
     system: System,
@@ -193,7 +195,11 @@ impl GaussianBlock {
                 .map_or(Method::Iterative, Method::Cholesky),
         };
         let names: Vec<&str> = group.iter().take(5).map(|&number| context.name(number)).collect();
+        let series = context.structure.series.iter().filter_map(|series| {
+            Some((series.clone(), places.binary_search(&series.places.start).ok()?))
+        });
         Some(Self {
+            series: series.collect(),
             draws: context.handles(group),
             reads: context.reads(&context.terms_of(group), group),
             name: names.join("`, `").into(),
@@ -284,6 +290,9 @@ impl Block for GaussianBlock {
         }
         self.draw_step(state, rng)
             .ok_or_else(|| GibbsError::Improper { name: self.name.to_string() })?;
+        for (series, first) in &self.series {
+            series.difference(&mut self.vector[*first..][..series.places.len()]);
+        }
         let values = state.values_mut();
         self.places.iter().zip(&self.vector).for_each(|(&place, step)| values[place] += step);
         if let Method::Truncated(bounds, _) = &self.method {

@@ -59,6 +59,16 @@ pub(super) struct Path {
     pub jacobians: Vec<f64>,
 }
 
+/// Whether any effects are carried, and of each series all alike or none.
+fn are_usable(context: &Context<'_>, carried: &[Carried]) -> bool {
+    !carried.is_empty()
+        && context.structure.series.iter().all(|series| {
+            let own = carried.iter().filter(|effect| series.places.contains(&effect.place));
+            let own: Vec<_> = own.map(|effect| (effect.element, effect.power)).collect();
+            own.is_empty() || own == vec![own[0]; series.places.len()]
+        })
+}
+
 impl Path {
     fn new(
         unknown: &Unknown,
@@ -113,20 +123,26 @@ impl Path {
             }
             (!partners.iter().any(|&partner| precision.involves(partner))).then_some(())?;
             let alone = Self::alone(unknown);
+            // The levels of a series only move simply if its values are scaled about zero.
+            let is_about_zero =
+                context.structure.series.iter().any(|own| own.variable == term.variable);
+            if is_about_zero {
+                mean.constants()?.iter().all(|&mean| mean == 0.0).then_some(())?;
+            }
             for (row, place) in effects.places.clone().enumerate() {
                 let monomial = precision.as_product(precision.index(row, 0))?.1;
                 let Some(monomial) = monomial else { continue };
                 if let Some(Motion { element, power, .. }) =
                     alone.motion(&precision.monomials[monomial])?
                 {
-                    let mean = Some((means.len(), row));
+                    let mean = (!is_about_zero).then_some((means.len(), row));
                     carried.push(Carried { place, element, power: -0.5 * power, mean });
                 }
             }
             partners.push(term.variable);
             means.push(Values::new(mean));
         }
-        (!carried.is_empty()).then(|| Self::new(unknown, partners, carried, means))
+        are_usable(context, &carried).then(|| Self::new(unknown, partners, carried, means))
     }
 
     /// Those of the `allowed` variables that this scale multiplies shrink as it grows, so that
@@ -154,12 +170,13 @@ impl Path {
         }
         partners.sort_unstable();
         partners.dedup();
-        (!carried.is_empty()).then(|| Self::new(unknown, partners, carried, Vec::new()))
+        are_usable(context, &carried).then(|| Self::new(unknown, partners, carried, Vec::new()))
     }
 
     /// Whether the term is a prior that the Jacobian cancels.
     pub fn cancels(&self, term: &Term) -> bool {
-        !self.means.is_empty() && self.partners.contains(&term.variable)
+        let partner = self.partners.iter().position(|&partner| partner == term.variable);
+        partner.is_some() && self.carried.iter().any(|own| own.mean.map(|mean| mean.0) == partner)
     }
 
     /// Whether anything that moves is inside one of the form's functions.
