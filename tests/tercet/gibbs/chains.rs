@@ -91,8 +91,8 @@ fn a_users_block_that_ignores_hidden_labels_keeps_the_posterior() {
     });
     let mut sweep = gibbs_plan(&model).unwrap();
     sweep.replace(Metropolis(sweep.state().variable("theta").unwrap(), model.clone())).unwrap();
-    let own = gibbs().draws(10_000).sample(&sweep).unwrap();
-    let nuts = Run::new(Nuts::default()).seed(2).draws(2_500).sample(&model).unwrap();
+    let own = gibbs().draws(40_000).sample(&sweep).unwrap();
+    let nuts = Run::new(Nuts::default()).seed(2).draws(40_000).sample(&model).unwrap();
     assert_passes(
         &Comparison::default().level(LEVEL).against_draws(own.draws(), nuts.draws()).unwrap(),
     );

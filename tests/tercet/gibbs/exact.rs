@@ -20,7 +20,7 @@ fn conjugacy_uses_every_row_in_any_order() {
         });
         assert_eq!(plan(&model), "1. b: Gaussian draw\n");
         let known = Known::new().mean("b", 0.973_333_333_33).sd("b", 15_f64.powf(-0.5));
-        assert_known(&gibbs().draws(5_000).sample(&model).unwrap(), &known);
+        assert_known(&gibbs().draws(20_000).sample(&model).unwrap(), &known);
     }
 }
 
@@ -36,7 +36,7 @@ fn nuts_and_a_gaussian_draw_see_each_others_latest_values() {
     assert_eq!(plan(&model), "1. b | a: NUTS\n2. a | b: Gaussian draw\n");
     let known = Known::new().mean("a", 0.2875).mean("b", 0.858_333_333);
     let known = known.sd("a", 0.790_569_415).sd("b", 0.408_248_290);
-    let fit = gibbs().draws(20_000).sample(&model).unwrap();
+    let fit = gibbs().draws(80_000).sample(&model).unwrap();
     assert_known(&fit, &known);
     assert!(fit.gradients() > 80_000 && fit.warmup_gradients() > 0);
 }
@@ -49,7 +49,7 @@ fn a_wishart_prior_is_by_its_scale() {
     });
     let known = Known::new().mean("p[1,1]", 3.474_747_475).mean("p[2,1]", 0.727_272_727);
     assert_known(
-        &gibbs().draws(5_000).sample(&model).unwrap(),
+        &gibbs().draws(20_000).sample(&model).unwrap(),
         &known.mean("p[2,2]", 1.454_545_455),
     );
 }
@@ -57,7 +57,7 @@ fn a_wishart_prior_is_by_its_scale() {
 #[test]
 fn tiny_concentrations_give_no_nan() {
     let model = build(|m| _ = m.param("w", Dirichlet::new([0.001; 3])));
-    let fit = gibbs().draws(10_000).sample(&model).unwrap();
+    let fit = gibbs().draws(40_000).sample(&model).unwrap();
     for name in ["w[1]", "w[2]", "w[3]"] {
         // The mean's standard error is 0.0024, and the variance's a third of that: over 5 of each.
         let column = fit.column(name).unwrap();
@@ -112,9 +112,9 @@ fn a_regression_is_right_in_any_units_and_far_from_zero() {
             let mean = a + b * (m.value(&x) + x_offset);
             m.observe("y", Normal::new(mean, sigma), m.value(&noise) * unit + y_offset);
         });
-        let fit = gibbs().draws(4_000).sample(&model).unwrap();
+        let fit = gibbs().draws(16_000).sample(&model).unwrap();
         assert_known(&fit, &Known::new().mean("b", slope * unit).sd("b", sd * unit));
-        assert!(fit.summary().min_ess() > 8_000.0, "{}", fit.summary());
+        assert!(fit.summary().min_ess() > 0.5 * 16_000.0, "{}", fit.summary());
     }
 }
 

@@ -70,8 +70,8 @@ fn assert_known(fit: &Fit, known: &Known) {
 
 #[track_caller]
 fn assert_agrees_with_nuts(model: &Model) {
-    let own = gibbs().draws(2_000).sample(model).unwrap();
-    let nuts = Run::new(Nuts::default()).seed(2).draws(500).sample(model).unwrap();
+    let own = gibbs().draws(8_000).sample(model).unwrap();
+    let nuts = Run::new(Nuts::default()).seed(2).draws(8_000).sample(model).unwrap();
     assert_passes(
         &Comparison::default().level(LEVEL).against_draws(own.draws(), nuts.draws()).unwrap(),
     );

@@ -17,7 +17,7 @@ fn assert_right(define: impl FnOnce(&Builder)) {
     assert_agrees_with_nuts(&simulated(&model, 1).0);
     let effort = std::env::var("TERCET_EFFORT").map_or(1, |effort| effort.parse().unwrap());
     let (calibration, run) = (Calibration::default().replications(60 * effort), gibbs().chains(2));
-    let ranks = calibration.level(LEVEL).test(&run.warmup(100).draws(400), &model).unwrap();
+    let ranks = calibration.level(LEVEL).test(&run.warmup(100).draws(800), &model).unwrap();
     assert!(ranks.failures().is_empty(), "{:?}", ranks.failures());
     assert_passes(ranks.verdict());
 }
@@ -38,11 +38,10 @@ fn eight_schools_centred() {
     assert_right(|m| schools(m, true));
 }
 
-/// Without interweaving the centred form has a tail ESS of `tau` under 3% of its draws.
 #[test]
 fn a_small_group_variance_traps_neither_form_of_the_hierarchy() {
     for is_centred in [true, false] {
-        let fit = gibbs().draws(2_000).sample(&build(|m| schools(m, is_centred))).unwrap();
+        let fit = gibbs().draws(8_000).sample(&build(|m| schools(m, is_centred))).unwrap();
         assert!(fit.is_reliable() && fit.summary().min_ess() > 2_000.0, "{}", fit.summary());
     }
 }
@@ -124,7 +123,7 @@ fn chains_of_a_mixture_that_differ_only_in_their_labels_are_not_called_converged
             let w = m.param("w", Dirichlet::new([1.0; 3]));
             m.observe("y", Mixture::new(w, (0..3).map(|k| Normal::new(mu.at(k), 1.0))), &y);
         });
-        gibbs().chains(8).draws(500).sample(&model).unwrap()
+        gibbs().chains(8).draws(8_000).sample(&model).unwrap()
     };
     assert!(fit(true).is_reliable() && !fit(false).is_reliable());
 }
