@@ -47,7 +47,10 @@ fn large() -> Result<()> {
     let (fit, seconds) = timed(|| Ok(Run::new(Gibbs::default()).seed(1).sample(&model)?))?;
     let (draws, ess) = (fit.draws().total(), fit.summary().min_ess());
     print!("{}", gibbs_plan(&model)?);
-    println!("{draws} draws in {seconds:.1} s; least ESS {ess:.0}; reliable: {}", fit.is_reliable());
+    println!(
+        "{draws} draws in {seconds:.1} s; least ESS {ess:.0}; reliable: {}",
+        fit.is_reliable()
+    );
     Ok(())
 }
 
@@ -60,17 +63,25 @@ fn against_nuts(folder: &Path, name: &str) -> Result<()> {
     let gibbs = timed(|| Ok(Run::new(Gibbs::default()).seed(1).draws(8_000).sample(&model()?)?))?;
     let nuts = timed(|| Ok(Run::new(Nuts::default()).seed(2).draws(8_000).sample(&model()?)?))?;
     let verdict = Comparison::default().against_draws(gibbs.0.draws(), nuts.0.draws())?;
-    println!("{name}: {:?} (p = {:.2})\n{}", verdict.outcome(), verdict.p_value(), gibbs_plan(&model()?)?);
+    println!(
+        "{name}: {:?} (p = {:.2})\n{}",
+        verdict.outcome(),
+        verdict.p_value(),
+        gibbs_plan(&model()?)?
+    );
     for (engine, (fit, seconds)) in [("Gibbs", gibbs), ("NUTS", nuts)] {
         let (ess, is_reliable) = (fit.summary().min_ess(), fit.is_reliable());
         let speed = ess / seconds;
-        println!("  {engine:6}{seconds:8.3} s, ESS {ess:6.0}, {speed:8.0} a second, reliable: {is_reliable}");
+        println!(
+            "  {engine:6}{seconds:8.3} s, ESS {ess:6.0}, {speed:8.0} a second, reliable: {is_reliable}"
+        );
     }
     Ok(())
 }
 
 fn main() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|each| each != "--bench").collect();
+    let arguments: Vec<String> =
+        std::env::args().skip(1).filter(|each| each != "--bench").collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] | ["rows"] => rows(),
         ["large"] => large(),

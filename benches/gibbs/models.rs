@@ -62,7 +62,8 @@ pub fn build(name: &str, data: &Data) -> Result<Model> {
 pub fn simulated(rows: usize, counts: &[usize]) -> Result<Model> {
     let (m, mut rng) = (Model::builder(), stream(1, Purpose::Simulation, 0));
     let x: Vec<f64> = (0..rows).map(|_| rng.random()).collect();
-    let factor = |&count: &usize| ((0..rows).map(|_| rng.random_range(0..count) as f64).collect(), count);
+    let factor =
+        |&count: &usize| ((0..rows).map(|_| rng.random_range(0..count) as f64).collect(), count);
     effects(&m, &x, &counts.iter().map(factor).collect::<Vec<_>>(), &vec![0.0; rows]);
     let model = m.build()?;
     Ok(model.with_data(model.simulate(&mut rng)?.observed)?)

@@ -1,7 +1,8 @@
 //! One posterior, four ways: the mean vector and precision matrix of penguin measurements, in
-//! closed form and by NUTS, two-block Gibbs and CAVI.
+//! closed form and by NUTS, two-block Gibbs and CAVI. Then a hierarchical model under each engine.
 
 mod density;
+mod hierarchy;
 mod penguins;
 
 use std::time::Instant;
@@ -54,8 +55,8 @@ fn main() -> Result<()> {
     let exact = exact_moments(posterior);
     print_tables(&exact, &runs)?;
     figure(posterior, &exact, &runs)?.save("figures/compare.svg")?;
-    println!("\nwrote figures/compare.svg");
-    Ok(())
+    println!("\nwrote figures/compare.svg\n");
+    hierarchy::compare()
 }
 
 /// The means, and the lower triangle of the precision.
@@ -95,7 +96,11 @@ fn print_tables(exact: &[Exact], runs: &[Timed]) -> Result<()> {
         println!();
     }
     println!("z is the error of the mean in Monte Carlo standard errors.\n");
+    print_speeds(runs);
+    Ok(())
+}
 
+fn print_speeds(runs: &[Timed]) {
     println!("{:8}{:>8}{:>10}{:>11}{:>12}  checks", "", "draws", "time (ms)", "least ESS", "ESS/s");
     for Timed { engine, fit, seconds } in runs {
         let (draws, ess) = (fit.draws().total(), fit.summary().min_ess());
@@ -107,7 +112,6 @@ fn print_tables(exact: &[Exact], runs: &[Timed]) -> Result<()> {
         fit.warnings().iter().for_each(|warning| println!("{engine}: {warning}"));
         fit.notes().iter().for_each(|note| println!("{engine}: {note}"));
     }
-    Ok(())
 }
 
 fn figure(posterior: &NormalWishart, exact: &[Exact], runs: &[Timed]) -> Result<Figure> {

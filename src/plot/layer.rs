@@ -49,6 +49,8 @@ enum Kind {
     Outline,
     /// Runs of three points: lower end, estimate and upper end.
     Intervals,
+    /// Pairs of opposite corners.
+    Cells,
     /// One point, whose other coordinate is NaN.
     Vertical,
     Horizontal,
@@ -60,6 +62,8 @@ enum Kind {
 pub struct Layer {
     kind: Kind,
     points: Vec<Point>,
+    /// The opacity of each cell.
+    shades: Vec<f64>,
     color: Color,
     is_dashed: bool,
     pub(super) label: Option<String>,
@@ -68,7 +72,7 @@ pub struct Layer {
 impl Layer {
     fn new(kind: Kind, points: impl IntoIterator<Item = Point>) -> Self {
         let points = points.into_iter().collect();
-        Self { kind, points, color: Color::Blue, is_dashed: false, label: None }
+        Self { kind, points, shades: Vec::new(), color: Color::Blue, is_dashed: false, label: None }
     }
 
     /// A cloud of small, translucent `(x, y)` points.
@@ -131,6 +135,14 @@ impl Layer {
     pub fn intervals(rows: impl IntoIterator<Item = (f64, f64, f64, f64)>) -> Self {
         let points = |(y, lower, estimate, upper)| [(lower, y), (estimate, y), (upper, y)];
         Self::new(Kind::Intervals, rows.into_iter().flat_map(points))
+    }
+
+    /// A heat map: unit squares about `(x, y)`, each shaded by a third value from 0 to 1.
+    pub fn cells(cells: impl IntoIterator<Item = (f64, f64, f64)>) -> Self {
+        let cell =
+            |(x, y, shade): (f64, f64, f64)| ([(x - 0.5, y - 0.5), (x + 0.5, y + 0.5)], shade);
+        let (corners, shades): (Vec<_>, _) = cells.into_iter().map(cell).unzip();
+        Self { shades, ..Self::new(Kind::Cells, corners.concat()) }
     }
 
     /// A line across the panel at `x`.
@@ -220,6 +232,13 @@ impl Layer {
             Kind::Histogram => {
                 canvas.area(points, color, 0.22);
                 canvas.line(points, pen(1.1));
+            }
+            Kind::Cells => {
+                let cells = points.as_chunks().0.iter().zip(&self.shades);
+                for (&[from, to], shade) in cells.filter(|cell| *cell.1 >= 0.005) {
+                    let opacity = (100.0 * shade.min(1.0)).round() / 100.0;
+                    canvas.area(&[from, (from.0, to.1), to, (to.0, from.1)], color, opacity);
+                }
             }
             Kind::Intervals => {
                 for interval in points.chunks_exact(3) {

@@ -74,6 +74,15 @@ pub(super) fn collapse(graph: &mut Simplifier, term: NodeId) -> Option<NodeId> {
     if 2 * (cells.first_rows.len() * affine.groups.len() + width) > rows {
         return None;
     }
+    if let Some(&(_, _, indices)) = affine.groups.first() {
+        // In the order of their groups, the cells of one full factor need no gather.
+        let (indices, mut places) = (graph.nodes.indices(indices), vec![0; cells.first_rows.len()]);
+        cells.first_rows.sort_by_key(|&row| indices[row as usize]);
+        for (place, &row) in (0..).zip(&cells.first_rows) {
+            places[cells.of_row[row as usize] as usize] = place;
+        }
+        cells.of_row.iter_mut().for_each(|cell| *cell = places[*cell as usize]);
+    }
     let mut reduction = Reduction { graph, cells, squares: Vec::new() };
     reduction.reduce(affine)?;
     let Reduction { graph, squares, .. } = reduction;

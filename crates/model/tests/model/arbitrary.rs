@@ -89,6 +89,15 @@ fn attempt(seed: u64) -> bool {
         };
     }
     let Ok(model) = m.build() else { return false };
+    // An index that a discrete parameter puts out of range is an error.
+    drop(tercet_model::structure::Structure::with_series(&model));
+    if model
+        .structure()
+        .with_role(tercet_model::graph::Role::Parameter)
+        .any(|each| each.1.is_discrete)
+    {
+        return true;
+    }
     for mut model in model.with_adaptive_coordinates().into_iter().chain([model]) {
         let position: Vec<f64> = (0..model.dim()).map(|_| rng.random_range(-1.0..1.0)).collect();
         let outcome = Outcome::of(&mut model, &position);
