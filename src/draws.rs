@@ -1,13 +1,12 @@
 //! Named draws from equally long chains.
 
-use std::collections::HashSet;
-use std::fmt::{self, Write};
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
 
 use crate::Error;
 use crate::diagnostics::Column;
 
-const INDEX_COLUMNS: [&str; 3] = [".chain", ".iteration", ".draw"];
+pub(crate) const INDEX_COLUMNS: [&str; 3] = [".chain", ".iteration", ".draw"];
 
 /// Named values, drawn by equally long chains.
 #[derive(Clone, PartialEq)]
@@ -94,35 +93,28 @@ impl Draws {
         self.chains.iter().map(Vec::as_slice).collect()
     }
 
-    /// Writes the columns `.chain`, `.iteration` and `.draw` (from 1), then one for each name.
-    ///
-    /// Numbers read back bit for bit. A name that a spreadsheet would run as a formula gets a
-    /// leading apostrophe.
-    pub fn write_csv(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let path = path.as_ref();
-        self.write_records(path)
-            .map_err(|cause| Error::Write { path: path.to_owned(), cause: cause.into() })
+    /// Only these variables (`theta`) or values (`theta[2]`), in their present order.
+    pub fn select(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
+        let columns = select(&self.names, names)?;
+        let pick = |chain: &Vec<f64>| {
+            let rows = chain.chunks_exact(self.names.len());
+            rows.flat_map(|row| columns.iter().map(|&column| row[column])).collect()
+        };
+        let names: Vec<_> = columns.iter().map(|&column| self.names[column].clone()).collect();
+        check_names(&names)?;
+        Ok(Self { names, chains: self.chains.iter().map(pick).collect(), length: self.length })
     }
 
-    fn write_records(&self, path: &Path) -> csv::Result<()> {
-        let mut writer = csv::WriterBuilder::new().buffer_capacity(1 << 16).from_path(path)?;
-        let names = self.names.iter().map(|name| as_text(name));
-        writer.write_record(INDEX_COLUMNS.map(String::from).into_iter().chain(names))?;
-        let mut text = String::new();
-        let mut write = |writer: &mut csv::Writer<_>, number: &dyn fmt::Debug| {
-            text.clear();
-            // `Debug` gives the shortest digits that read back exactly, with an exponent if need be.
-            write!(text, "{number:?}").expect("a string accepts any text");
-            writer.write_field(&text)
-        };
-        for (draw, row) in self.rows().enumerate() {
-            for index in [draw / self.length, draw % self.length, draw] {
-                write(&mut writer, &(index + 1))?;
-            }
-            row.iter().try_for_each(|value| write(&mut writer, value))?;
-            writer.write_record(None::<&[u8]>)?;
-        }
-        Ok(writer.flush()?)
+    /// Draw number `index` of them all, chain after chain.
+    pub(crate) fn row(&self, index: usize) -> &[f64] {
+        let width = self.names.len();
+        &self.chains[index / self.length][index % self.length * width..][..width]
+    }
+
+    /// Puts in other chains of `length` draws, and returns those it had.
+    pub(crate) fn replace_chains(&mut self, chains: Vec<Vec<f64>>, length: usize) -> Vec<Vec<f64>> {
+        self.length = length;
+        std::mem::replace(&mut self.chains, chains)
     }
 }
 
@@ -133,9 +125,27 @@ impl fmt::Debug for Draws {
     }
 }
 
-fn as_text(name: &str) -> String {
-    let is_formula = name.trim_start().starts_with(['=', '+', '-', '@']);
-    format!("{}{name}", if is_formula { "'" } else { "" })
+/// The variable that a value belongs to, and what stands between its brackets.
+pub(crate) fn split_name(name: &str) -> (&str, Option<&str>) {
+    let parts = name.strip_suffix(']').and_then(|rest| rest.split_once('['));
+    parts.filter(|parts| !parts.0.is_empty()).map_or((name, None), |parts| (parts.0, Some(parts.1)))
+}
+
+/// The places among `names` of the `wanted` values and variables, each of which must be there.
+pub(crate) fn select(
+    names: &[String],
+    wanted: impl IntoIterator<Item: AsRef<str>>,
+) -> Result<Vec<usize>, Error> {
+    let wanted: Vec<_> = wanted.into_iter().collect();
+    let mut is_found: HashMap<&str, bool> =
+        wanted.iter().map(|name| (name.as_ref(), false)).collect();
+    let mut find = |name: &str| is_found.get_mut(name).map(|is_found| *is_found = true).is_some();
+    let places = (0..names.len()).filter(|&at| find(&names[at]) | find(split_name(&names[at]).0));
+    let places = places.collect();
+    match wanted.iter().find(|name| !is_found[name.as_ref()]) {
+        Some(name) => Err(Error::UnknownName { name: name.as_ref().to_owned() }),
+        None => Ok(places),
+    }
 }
 
 /// Refuses an empty list, and names that would label two columns of a file.

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use crate::files::FileProblem;
 use crate::model::DensityError;
+use crate::{Fit, Stop};
 
 /// Why a run, or something done with its draws, failed.
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +58,9 @@ pub enum Error {
         cause: Box<Error>,
     },
     /// The draws do not fit in memory.
-    #[error("no memory for {draws} draws of {width} values; keep fewer draws and thin instead")]
+    #[error(
+        "no memory for {draws} draws of {width} values; keep fewer draws or variables, or thin"
+    )]
     OutOfMemory {
         /// The draws asked for.
         draws: usize,
@@ -71,6 +75,40 @@ pub enum Error {
         /// What the system said.
         cause: std::io::Error,
     },
+    /// A file could not be read, or does not hold what it should.
+    #[error("cannot read `{}`: {problem}", path.display())]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: FileProblem,
+    },
+    /// A checkpoint belongs to another model, engine or run.
+    #[error("cannot resume from `{}`: {difference}; pass what it was made with, or start a new run", path.display())]
+    Mismatch {
+        /// The checkpoint.
+        path: PathBuf,
+        /// The first difference found.
+        difference: String,
+    },
+    /// A run ended because its checkpoint or stream could not be written. The last checkpoint is
+    /// as it was.
+    #[error("{cause}; the {} draws made so far are kept in this error's `fit`", fit.draws().total())]
+    Unsaved {
+        /// The failure.
+        cause: Box<Error>,
+        /// The run so far, which can be [saved](Fit::save) elsewhere and resumed from there.
+        fit: Box<Fit>,
+    },
+    /// A run was stopped before every chain had a draw.
+    #[error("the run {stop} before its first draws, and is incomplete")]
+    Incomplete {
+        /// What stopped it.
+        stop: Stop,
+    },
+    /// Draws and a model, or two results, do not go together.
+    #[error("{0}")]
+    Unmatched(String),
 }
 
 impl Error {

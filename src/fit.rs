@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use crate::diagnostics::{Column, Estimate, Table, check_sampler};
 use crate::engines::{Constants, Totals};
-use crate::run::in_pool;
-use crate::{CheckTimes, Draws, Error, Summary, Warning};
+use crate::run::{Checkpoint, in_pool};
+use crate::{CheckTimes, Draws, Error, Stop, Summary, Warning};
 
 /// The draws of a run, and whether to trust them.
 #[derive(Debug)]
@@ -24,10 +24,51 @@ pub struct Fit {
     pub(crate) run_warnings: Vec<Warning>,
     pub(crate) notes: Vec<String>,
     pub(crate) check_times: CheckTimes,
+    pub(crate) elbo: Vec<f64>,
+    pub(crate) stop: Option<Stop>,
+    pub(crate) checkpoint: Option<Box<Checkpoint>>,
     pub(crate) summary: OnceLock<Summary>,
 }
 
 impl Fit {
+    /// A fit with no chains yet.
+    pub(crate) fn blank(seed: u64) -> Self {
+        let nothing = || Draws::from_checked(Vec::new(), Vec::new(), 0);
+        Self {
+            draws: nothing(),
+            statistics: nothing(),
+            totals: Vec::new(),
+            seed,
+            thin: 1,
+            threads: None,
+            warmup_gradients: 0,
+            constants: Constants::None,
+            tuning: None,
+            run_warnings: Vec::new(),
+            notes: Vec::new(),
+            check_times: CheckTimes::default(),
+            elbo: Vec::new(),
+            stop: None,
+            checkpoint: None,
+            summary: OnceLock::new(),
+        }
+    }
+
+    /// Why the run is incomplete, if it is.
+    pub fn stop(&self) -> Option<Stop> {
+        self.stop
+    }
+
+    /// Whether the run went on to its end.
+    pub fn is_complete(&self) -> bool {
+        self.stop.is_none()
+    }
+
+    /// An approximation's ELBO at each iteration; empty for a sampler.
+    pub fn elbo_trace(&self) -> &[f64] {
+        &self.elbo
+    }
+
     /// The kept draws.
     pub fn draws(&self) -> &Draws {
         &self.draws
@@ -59,6 +100,14 @@ impl Fit {
     pub(crate) fn summarise(&self, estimates: Vec<Estimate>) -> Summary {
         let mut summary = Summary::new(&self.draws, estimates);
         summary.notes.clone_from(&self.notes);
+        let draws = self.draws.total();
+        match self.stop {
+            Some(stop @ Stop::TargetEss) => {
+                summary.notes.push(format!("The run {stop} early, after {draws} draws."));
+            }
+            Some(stop) => summary.warnings.insert(0, Warning::Incomplete { stop, draws }),
+            None => {}
+        }
         check_sampler(&self.statistics, &self.totals, &mut summary);
         summary.warnings.extend_from_slice(&self.run_warnings);
         summary

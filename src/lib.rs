@@ -13,9 +13,11 @@ pub mod diagnostics;
 mod draws;
 pub mod engines;
 mod error;
+pub mod files;
 mod fit;
 #[cfg(feature = "plots")]
 pub mod plot;
+mod predict;
 pub mod prelude;
 mod run;
 pub mod validate;
@@ -25,7 +27,8 @@ pub use draws::Draws;
 pub use engines::{Engine, Sampler};
 pub use error::Error;
 pub use fit::Fit;
-pub use run::{CheckTimes, Run};
+pub use predict::Predictor;
+pub use run::{CancelToken, CheckTimes, Phase, Progress, Run, Stop};
 
 /// Runs the programs in these pages as tests.
 #[cfg(doctest)]

@@ -16,4 +16,4 @@ pub use crate::model::{
     BuildError, DensityError, Expr, LogDensity, Model, Target, check_gradient, density_fn,
 };
 pub use crate::nuts::{Metric, Nuts};
-pub use crate::{Draws, Error, Fit, Run, Summary, Warning};
+pub use crate::{CancelToken, Draws, Error, Fit, Predictor, Run, Summary, Warning};

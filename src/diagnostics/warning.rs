@@ -76,6 +76,13 @@ pub enum Warning {
         /// The draws kept.
         draws: usize,
     },
+    /// The run was stopped early.
+    Incomplete {
+        /// What stopped it.
+        stop: crate::Stop,
+        /// The draws kept.
+        draws: usize,
+    },
     /// A check of the engine's own: a sentence or two on what failed and what to do.
     Engine(String),
     /// A sign that an approximation is far from the posterior, whether or not it converged.
@@ -141,6 +148,11 @@ impl fmt::Display for Warning {
                 formatter,
                 "The run's budget ended, with {draws} draws kept, before its checks passed. \
                  Raise `budget` or `memory` to go on for longer."
+            ),
+            Self::Incomplete { stop, draws } => write!(
+                formatter,
+                "The run is incomplete: it {stop} with {draws} draws kept. Resume it from its \
+                 checkpoint, or run it again."
             ),
             Self::Engine(message) | Self::Caveat(message) => formatter.write_str(message),
         }

@@ -3,12 +3,18 @@
 use std::any::Any;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
-use super::Trace;
+use super::{Fingerprint, Snapshot, Trace};
 use crate::model::random::{Purpose, Stream, stream};
-use crate::{Error, Warning};
+use crate::run::Watch;
+use crate::{Error, Fit, Warning};
+
+/// A watched sampler is asked for more draws at a time until they take this long.
+const LEAST_CALL: Duration = Duration::from_micros(500);
 
 /// A way to draw from targets of type `T`.
 ///
@@ -50,6 +56,31 @@ pub trait Engine<T: ?Sized> {
     /// It runs in the run's thread pool, so it may use rayon. Its result must not depend on the
     /// number of threads.
     fn start(&self, target: &T, setup: &Setup) -> Result<Start<Self::Sampler>, Error>;
+
+    /// What tells this engine and `target` from others, for a checkpoint. When resuming, `earlier`
+    /// is the stored one. By default only the names of the draws are compared.
+    fn fingerprint(
+        &self,
+        _target: &T,
+        _earlier: Option<&Fingerprint>,
+    ) -> Result<Fingerprint, Error> {
+        Ok(Fingerprint::default())
+    }
+
+    /// The samplers of `earlier`, one for each snapshot. By default warm-up, which the seed
+    /// decides, is made again, and each sampler is then [restored](Sampler::restore).
+    fn resume(
+        &self,
+        target: &T,
+        setup: &Setup,
+        _earlier: &Fit,
+        snapshots: &[Snapshot],
+    ) -> Result<Start<Self::Sampler>, Error> {
+        let mut start = self.start(target, setup)?;
+        let mut pairs = start.samplers.iter_mut().zip(snapshots);
+        pairs.try_for_each(|(sampler, snapshot)| sampler.restore(snapshot))?;
+        Ok(start)
+    }
 }
 
 impl<T: ?Sized, E: Engine<T>> Engine<T> for &E {
@@ -57,6 +88,20 @@ impl<T: ?Sized, E: Engine<T>> Engine<T> for &E {
 
     fn start(&self, target: &T, setup: &Setup) -> Result<Start<Self::Sampler>, Error> {
         E::start(self, target, setup)
+    }
+
+    fn fingerprint(&self, target: &T, earlier: Option<&Fingerprint>) -> Result<Fingerprint, Error> {
+        E::fingerprint(self, target, earlier)
+    }
+
+    fn resume(
+        &self,
+        target: &T,
+        setup: &Setup,
+        earlier: &Fit,
+        snapshots: &[Snapshot],
+    ) -> Result<Start<Self::Sampler>, Error> {
+        E::resume(self, target, setup, earlier, snapshots)
     }
 }
 
@@ -69,7 +114,40 @@ pub trait Sampler: Send {
 
     /// Moves each chain on by `draws * thin` transitions, and pushes every `thin`-th state to its
     /// trace. There is one trace for each chain, with room for the draws.
+    ///
+    /// The draws must not depend on how a run is cut into calls.
     fn advance(&mut self, draws: usize, thin: usize, traces: &mut [Trace]) -> Result<(), Error>;
+
+    /// [`advance`](Self::advance) for a run that is watched: it shows the traces to `goes_on`
+    /// often, and returns as soon as that says no. The sampler is not used after that.
+    ///
+    /// By default it advances about a millisecond at a time.
+    fn advance_while(
+        &mut self,
+        mut draws: usize,
+        thin: usize,
+        traces: &mut [Trace],
+        goes_on: &mut dyn FnMut(&[Trace]) -> bool,
+    ) -> Result<(), Error> {
+        let mut piece = 1;
+        while draws > 0 && goes_on(traces) {
+            let (count, clock) = (piece.min(draws), Instant::now());
+            self.advance(count, thin, traces)?;
+            draws -= count;
+            piece = if clock.elapsed() < LEAST_CALL { 2 * count } else { count.div_ceil(2) };
+        }
+        Ok(())
+    }
+
+    /// The state for a checkpoint. With none, a resumed run starts again from its seed.
+    fn snapshot(&self) -> Option<Snapshot> {
+        None
+    }
+
+    /// Returns to a [`snapshot`](Self::snapshot), from the end of the same warm-up.
+    fn restore(&mut self, _snapshot: &Snapshot) -> Result<(), Error> {
+        Err(Error::Contract("takes snapshots but cannot restore them".into()))
+    }
 }
 
 impl<S: Sampler + ?Sized> Sampler for Box<S> {
@@ -79,6 +157,24 @@ impl<S: Sampler + ?Sized> Sampler for Box<S> {
 
     fn advance(&mut self, draws: usize, thin: usize, traces: &mut [Trace]) -> Result<(), Error> {
         S::advance(self, draws, thin, traces)
+    }
+
+    fn advance_while(
+        &mut self,
+        draws: usize,
+        thin: usize,
+        traces: &mut [Trace],
+        goes_on: &mut dyn FnMut(&[Trace]) -> bool,
+    ) -> Result<(), Error> {
+        S::advance_while(self, draws, thin, traces, goes_on)
+    }
+
+    fn snapshot(&self) -> Option<Snapshot> {
+        S::snapshot(self)
+    }
+
+    fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        S::restore(self, snapshot)
     }
 }
 
@@ -92,9 +188,18 @@ pub struct Setup {
     pub chains: Option<usize>,
     /// The warm-up transitions of each chain.
     pub warmup: Option<usize>,
+    pub(crate) watch: Option<Arc<Watch>>,
 }
 
 impl Setup {
+    /// Counts a transition or iteration of warm-up, and fails if the run is to stop. Call it for
+    /// each, from any thread, and pass the error on.
+    #[inline]
+    pub fn tick(&self) -> Result<(), Error> {
+        let stop = self.watch.as_deref().and_then(Watch::warming);
+        stop.map_or(Ok(()), |stop| Err(Error::Incomplete { stop }))
+    }
+
     /// The random stream of a chain, indexed from 0.
     pub fn stream(&self, chain: usize) -> Stream {
         stream(self.seed, Purpose::Chain, chain as u64)
@@ -149,6 +254,8 @@ pub struct Start<S> {
     pub thin: usize,
     /// Which values are constant by construction.
     pub constants: Constants,
+    /// An approximation's ELBO at each iteration.
+    pub elbo: Vec<f64>,
     /// What warm-up settled on, for [`Fit::tuning`](crate::Fit::tuning).
     pub tuning: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -165,6 +272,7 @@ impl<S> Start<S> {
             warmup_gradients: 0,
             thin: 1,
             constants: Constants::None,
+            elbo: Vec::new(),
             tuning: None,
         }
     }

@@ -7,10 +7,13 @@ mod cavi;
 mod contract;
 mod gibbs;
 mod nuts;
+mod snapshot;
 mod trace;
 
 pub use cavi::{CaviChain, NutsFrom, Verdict};
 pub(crate) use contract::catch_panic;
 pub use contract::{Constants, Engine, Sampler, Setup, Start, in_chains};
 pub use gibbs::{GibbsChain, gibbs_plan};
+pub(crate) use snapshot::other_names;
+pub use snapshot::{Fingerprint, Snapshot};
 pub use trace::{HAMILTONIAN_STATISTICS, Totals, Trace};

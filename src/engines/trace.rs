@@ -1,5 +1,7 @@
 //! Where a chain puts its draws.
 
+use std::sync::Arc;
+
 use crate::Error;
 
 /// The statistics of a Hamiltonian transition, in the order they are pushed. The last two are
@@ -25,14 +27,25 @@ pub struct Trace {
     pub totals: Totals,
     pub(crate) values: Rows,
     pub(crate) statistics: Rows,
+    /// Set if only some values stay in memory, or all go to a file too.
+    pub(crate) sieve: Option<Box<Sieve>>,
     length: usize,
+}
+
+/// Takes whole draws, and passes on the values that are kept.
+#[derive(Clone, Debug)]
+pub(crate) struct Sieve {
+    kept: Arc<[usize]>,
+    /// The last draw, or if they are streamed all that are not written yet.
+    pub(crate) whole: Rows,
+    is_streamed: bool,
 }
 
 /// Rows of one width, in a flat vector.
 #[derive(Clone, Debug)]
 pub(crate) struct Rows {
     pub(crate) flat: Vec<f64>,
-    width: usize,
+    pub(crate) width: usize,
     /// The width of the first row that had the wrong one.
     misfit: Option<usize>,
 }
@@ -80,7 +93,13 @@ impl Trace {
     /// An empty trace for draws of `values` values and `statistics` statistics.
     pub fn new(values: usize, statistics: usize) -> Self {
         let (values, statistics) = (Rows::new(values), Rows::new(statistics));
-        Self { totals: Totals::default(), values, statistics, length: 0 }
+        Self { totals: Totals::default(), values, statistics, sieve: None, length: 0 }
+    }
+
+    /// The same, keeping only the values at `kept`.
+    pub(crate) fn sieved(self, kept: &[usize], is_streamed: bool) -> Self {
+        let sieve = Sieve { kept: kept.into(), whole: self.values, is_streamed };
+        Self { values: Rows::new(kept.len()), sieve: Some(Box::new(sieve)), ..self }
     }
 
     /// Keeps a draw: one value for each name, and one statistic for each statistic's name.
@@ -92,7 +111,15 @@ impl Trace {
     /// [`push`](Self::push) for values that are not side by side, such as one SIMD lane.
     #[inline]
     pub fn push_from(&mut self, values: impl IntoIterator<Item = f64>, statistics: &[f64]) {
-        self.values.push(values);
+        match self.sieve.as_deref_mut() {
+            None => self.values.push(values),
+            Some(Sieve { kept, whole, is_streamed }) => {
+                let start = if *is_streamed { whole.flat.len() } else { 0 };
+                whole.flat.truncate(start);
+                whole.push(values);
+                self.values.push(kept.iter().filter_map(|at| whole.flat.get(start + at).copied()));
+            }
+        }
         self.statistics.push(statistics.iter().copied());
         self.length += 1;
     }
@@ -114,7 +141,7 @@ impl Trace {
 
     /// Checks that the sampler pushed whole draws, up to `length`.
     pub(crate) fn check(&self, length: usize) -> Result<(), Error> {
-        self.values.check("values")?;
+        self.sieve.as_ref().map_or(&self.values, |sieve| &sieve.whole).check("values")?;
         self.statistics.check("statistics")?;
         if self.length != length {
             let found = self.length;
@@ -123,6 +150,14 @@ impl Trace {
             )));
         }
         Ok(())
+    }
+
+    /// Keeps the first `length` draws, which it must have.
+    pub(crate) fn cut_to(&mut self, length: usize) {
+        for rows in [&mut self.values, &mut self.statistics] {
+            rows.flat.truncate(length * rows.width);
+        }
+        self.length = length;
     }
 
     /// Drops every other draw, as if thinning had been double from the start.

@@ -1,19 +1,30 @@
 //! The run loop that serves every engine.
 
 mod chains;
+mod checkpoint;
+mod job;
+mod progress;
+mod session;
 mod stop;
+mod watch;
 
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use self::chains::Chains;
-use self::stop::Budget;
+pub(crate) use self::chains::has_room;
+pub(crate) use self::checkpoint::{Checkpoint, Mark, Settings};
+use self::job::Job;
+use self::progress::Audience;
+pub use self::progress::{Phase, Progress};
 pub use self::stop::CheckTimes;
-use crate::draws::check_names;
-use crate::engines::{Constants, Engine, Sampler, Setup, Start, catch_panic};
+pub(crate) use self::stop::Origin;
+pub(crate) use self::watch::Watch;
+pub use self::watch::{CancelToken, Stop};
+use crate::engines::{Engine, catch_panic};
 use crate::error::check_count;
 use crate::{Error, Fit};
 
-const MOST_CHAINS: usize = 1 << 20;
 const MOST_THREADS: usize = 1 << 10;
 /// Diagnostics index a column's draws with 32 bits.
 pub(crate) const MOST_DRAWS: usize = 1_000_000_000;
@@ -25,55 +36,58 @@ pub(crate) const MOST_DRAWS: usize = 1_000_000_000;
 #[derive(Clone, Debug)]
 #[must_use = "a run does nothing until `sample` is called"]
 pub struct Run<E> {
-    engine: E,
-    seed: Option<u64>,
-    chains: Option<usize>,
-    draws: Option<usize>,
-    warmup: Option<usize>,
-    thin: Option<usize>,
+    pub(crate) engine: E,
     pub(crate) threads: Option<usize>,
-    budget: Budget,
+    settings: Settings,
+    controls: Controls,
+}
+
+/// The settings that change no draw.
+#[derive(Clone, Debug, Default)]
+struct Controls {
+    cancel: Option<CancelToken>,
+    deadline: Option<Duration>,
+    audience: Audience,
+    checkpoint: Option<PathBuf>,
+    interval: Option<Duration>,
+    stream: Option<PathBuf>,
 }
 
 impl<E> Run<E> {
     /// A run of `engine` with default settings.
     pub fn new(engine: E) -> Self {
-        Self {
-            engine,
-            seed: None,
-            chains: None,
-            draws: None,
-            warmup: None,
-            thin: None,
-            threads: None,
-            budget: Budget::default(),
-        }
+        Self { engine, threads: None, settings: Settings::default(), controls: Controls::default() }
     }
 
     /// Fixes the seed. Otherwise each run draws its own, which [`Fit::seed`] reports.
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed: Some(seed), ..self }
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.settings.seed = Some(seed);
+        self
     }
 
     /// Sets the number of chains, up to 2²⁰, which the engine chooses otherwise.
-    pub fn chains(self, chains: usize) -> Self {
-        Self { chains: Some(chains), ..self }
+    pub fn chains(mut self, chains: usize) -> Self {
+        self.settings.chains = Some(chains);
+        self
     }
 
     /// Fixes the draws kept over all chains, up to 10⁹, rounded up to equally long chains. No
     /// diagnostic is then computed until the fit is asked for one.
-    pub fn draws(self, draws: usize) -> Self {
-        Self { draws: Some(draws), ..self }
+    pub fn draws(mut self, draws: usize) -> Self {
+        self.settings.draws = Some(draws);
+        self
     }
 
     /// Sets the warm-up transitions of each chain, which the engine chooses otherwise.
-    pub fn warmup(self, warmup: usize) -> Self {
-        Self { warmup: Some(warmup), ..self }
+    pub fn warmup(mut self, warmup: usize) -> Self {
+        self.settings.warmup = Some(warmup);
+        self
     }
 
     /// Keeps one draw for every `thin` transitions. The engine chooses otherwise.
-    pub fn thin(self, thin: usize) -> Self {
-        Self { thin: Some(thin), ..self }
+    pub fn thin(mut self, thin: usize) -> Self {
+        self.settings.thin = Some(thin);
+        self
     }
 
     /// Uses a pool of this many threads, up to 1,024, instead of rayon's current pool. The draws
@@ -85,7 +99,7 @@ impl<E> Run<E> {
     /// Sets how many draws, over all chains, the rounds may make before they give up; 200,000 by
     /// default. The first round is always made.
     pub fn budget(mut self, draws: usize) -> Self {
-        self.budget.draws = draws;
+        self.settings.budget = Some(draws);
         self
     }
 
@@ -93,7 +107,67 @@ impl<E> Run<E> {
     /// the first round. A run that needs more doubles its thinning, unless that was
     /// [fixed](Self::thin), in which case it stops.
     pub fn memory(mut self, bytes: usize) -> Self {
-        self.budget.bytes = bytes;
+        self.settings.memory = Some(bytes);
+        self
+    }
+
+    /// Goes on until every value has this bulk and tail ESS, instead of 400. The default budget
+    /// grows to 50 draws for each. A fixed number of [`draws`](Self::draws) becomes the most.
+    pub fn target_ess(mut self, ess: usize) -> Self {
+        self.settings.target_ess = Some(ess);
+        self
+    }
+
+    /// Holds in memory, and checks, only these variables (`theta`) or values (`theta[2]`).
+    pub fn keep(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.settings.keep = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Appends every value of every draw to a CSV file as the run goes. With [`keep`](Self::keep)
+    /// this saves draws that memory could not hold.
+    pub fn stream_to(mut self, path: impl Into<PathBuf>) -> Self {
+        (self.controls.stream, self.settings.is_streamed) = (Some(path.into()), true);
+        self
+    }
+
+    /// Stops once `token` is cancelled. The draws so far come back in a fit that is marked
+    /// [incomplete](Fit::stop); with none yet, the result is [`Error::Incomplete`].
+    pub fn cancel_on(mut self, token: &CancelToken) -> Self {
+        self.controls.cancel = Some(token.clone());
+        self
+    }
+
+    /// Stops, as [`cancel_on`](Self::cancel_on) does, this long after the run began.
+    pub fn deadline(mut self, limit: Duration) -> Self {
+        self.controls.deadline = Some(limit);
+        self
+    }
+
+    /// Calls `callback` about ten times a second and once at the end, instead of showing a bar.
+    /// It runs on the chains' threads, which wait for it.
+    pub fn on_progress(mut self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.controls.audience = Audience::Callback(Arc::new(callback));
+        self
+    }
+
+    /// Shows no bar. Otherwise a run over a second long has one if standard error is a terminal.
+    pub fn quiet(mut self) -> Self {
+        self.controls.audience = Audience::Nobody;
+        self
+    }
+
+    /// Keeps the run in a new file, from which it can be [resumed](Self::resume) or
+    /// [loaded](Fit::load). The file is replaced atomically as the run goes, and when it ends.
+    pub fn checkpoint(mut self, path: impl Into<PathBuf>) -> Self {
+        self.controls.checkpoint = Some(path.into());
+        self
+    }
+
+    /// Sets the time between checkpoints. By default it is 10 seconds, or as much more as keeps
+    /// the writing to 2% of the run.
+    pub fn checkpoint_every(mut self, interval: Duration) -> Self {
+        self.controls.interval = Some(interval);
         self
     }
 
@@ -102,91 +176,59 @@ impl<E> Run<E> {
     where
         E: Engine<T> + Sync,
     {
-        self.check()?;
-        let seed = self.seed.unwrap_or_else(rand::random);
-        let setup = Setup { seed, chains: self.chains, warmup: self.warmup };
-        in_pool(self.threads, || {
-            catch_panic(|| self.draw(self.engine.start(target, &setup)?, seed))
-        })?
+        self.execute(target, None)
     }
 
-    /// The same settings under another seed, in the pool of whoever calls.
+    /// Goes on from the [`checkpoint`](Self::checkpoint) at `path`, and keeps that up to date
+    /// unless another was named.
+    ///
+    /// The settings are the file's. Set `draws`, `target_ess`, `budget` or `memory` to extend a
+    /// run. On the same build and CPU type the draws are those of an uninterrupted run.
+    pub fn resume<T: Sync + ?Sized>(&self, target: &T, path: impl AsRef<Path>) -> Result<Fit, Error>
+    where
+        E: Engine<T> + Sync,
+    {
+        self.execute(target, Some(path.as_ref()))
+    }
+
+    fn execute<T: Sync + ?Sized>(&self, target: &T, earlier: Option<&Path>) -> Result<Fit, Error>
+    where
+        E: Engine<T> + Sync,
+    {
+        self.check()?;
+        let Controls { cancel, deadline, audience, .. } = &self.controls;
+        let watch = Watch::new(cancel.as_ref(), *deadline, audience);
+        let run = || {
+            let mut job = Job::new(&self.settings, &self.controls, watch.clone(), earlier)?;
+            job.fit.threads = self.threads;
+            job.identify(&|earlier| self.engine.fingerprint(target, earlier))?;
+            let start = match job.snapshots() {
+                Some(snapshots) => self.engine.resume(target, &job.setup, &job.fit, snapshots),
+                None => self.engine.start(target, &job.setup),
+            };
+            job.draw(start)
+        };
+        let result = in_pool(self.threads, || catch_panic(run));
+        // The draws matter more than a callback that panics at its last call.
+        let _ = watch.map(|watch| {
+            catch_panic(|| {
+                watch.finish();
+                Ok(())
+            })
+        });
+        result?
+    }
+
+    /// The same settings under another seed, unwatched, in the pool of whoever calls.
     pub(crate) fn for_replication(&self, seed: u64) -> Run<&E> {
-        let Self { ref engine, chains, draws, warmup, thin, budget, .. } = *self;
-        Run { engine, seed: Some(seed), chains, draws, warmup, thin, threads: None, budget }
+        let settings = Settings { keep: None, is_streamed: false, ..self.settings.clone() };
+        Run { settings, ..Run::new(&self.engine) }.seed(seed).quiet()
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
-        for (name, value, least, most) in [
-            ("chains", self.chains, 1, MOST_CHAINS),
-            ("draws", self.draws, 1, MOST_DRAWS),
-            ("warmup", self.warmup, 0, MOST_DRAWS),
-            ("thin", self.thin, 1, MOST_DRAWS),
-            ("threads", self.threads, 1, MOST_THREADS),
-            ("budget", Some(self.budget.draws), 1, MOST_DRAWS),
-            ("memory", Some(self.budget.bytes), 1, usize::MAX),
-        ] {
-            value.map_or(Ok(()), |value| check_count(name, value, least, most))?;
-        }
-        Ok(())
+        self.settings.check()?;
+        self.threads.map_or(Ok(()), |threads| check_count("threads", threads, 1, MOST_THREADS))
     }
-
-    fn draw<S: Sampler>(&self, mut start: Start<S>, seed: u64) -> Result<Fit, Error> {
-        check_start(&start, self.chains)?;
-        let samplers = start.samplers.iter_mut().map(|sampler| sampler as &mut dyn Sampler);
-        let (width, thin) = (start.names.len(), self.thin.unwrap_or(start.thin));
-        let mut chains = Chains::new(samplers.collect(), width, start.statistics.len(), thin);
-        let outcome = match self.draws {
-            Some(draws) => {
-                chains.extend_to(draws.div_ceil(chains.count()))?;
-                stop::Outcome::default()
-            }
-            None => {
-                stop::run_rounds(&mut chains, &start.constants, self.budget, self.thin.is_none())?
-            }
-        };
-        let (thin, totals) = (chains.thin(), chains.totals());
-        let (draws, statistics) = chains.into_draws(start.names, start.statistics);
-        let mut fit = Fit {
-            draws,
-            statistics,
-            totals,
-            seed,
-            thin,
-            threads: self.threads,
-            warmup_gradients: start.warmup_gradients,
-            constants: start.constants,
-            tuning: start.tuning,
-            run_warnings: start.warnings,
-            notes: start.notes,
-            check_times: outcome.times,
-            summary: OnceLock::new(),
-        };
-        fit.run_warnings.extend(outcome.warning);
-        fit.notes.extend(outcome.note);
-        if let Some(estimates) = outcome.estimates {
-            fit.summary = OnceLock::from(fit.summarise(estimates));
-        }
-        Ok(fit)
-    }
-}
-
-fn check_start<S: Sampler>(start: &Start<S>, asked: Option<usize>) -> Result<(), Error> {
-    check_names(&start.names)?;
-    let chains: usize = start.samplers.iter().map(Sampler::chains).sum();
-    let names = start.names.len();
-    let problem = match (&start.constants, asked) {
-        _ if chains == 0 => "started no chain".to_owned(),
-        _ if start.thin == 0 => "suggested a thinning of 0; the least is 1".to_owned(),
-        (_, Some(asked)) if asked != chains => {
-            format!("started {chains} chains where {asked} were asked for")
-        }
-        (Constants::Flagged(flags), _) if flags.len() != names => {
-            format!("gave {} constant flags for {names} names", flags.len())
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::Contract(problem))
 }
 
 /// Runs `work` on a thread of the pool, from where its parallel parts start without a hand-over.

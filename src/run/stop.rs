@@ -2,11 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use super::chains::Chains;
+use super::checkpoint::Settings;
+use super::session::Session;
+use super::{MOST_DRAWS, Stop};
 use crate::diagnostics::{Estimate, LEAST_ESS, MOST_RHAT, TILE, Table, Undefined};
 use crate::engines::Constants;
 use crate::{Error, Warning};
 
+const BUDGET: usize = 200_000;
+/// A high target ESS raises the default budget to this many draws for each effective one.
+const DRAWS_PER_ESS: usize = 50;
+const MEMORY: usize = 2 << 30;
 const LEAST_DRAWS: usize = 4_000;
 /// Shorter chains say too little about their autocorrelation, however many there are.
 const LEAST_LENGTH: usize = 100;
@@ -16,16 +22,14 @@ const SUSPECTS: usize = 4;
 const LEAST_WAVE: usize = 128;
 const MOST_WAVES: usize = 32;
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Budget {
-    pub draws: usize,
-    pub bytes: usize,
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self { draws: 200_000, bytes: 2 << 30 }
-    }
+/// The state of the rounds when they last dropped draws. The rounds since depend only on draws
+/// that are still there, so a resumed run goes through them again under its own settings.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Origin {
+    pub halvings: usize,
+    /// The length for the next check, or 0 for that of the first.
+    pub length: usize,
+    pub suspects: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -33,7 +37,7 @@ pub(super) struct Outcome {
     /// The estimates of all columns, if the last check passed.
     pub estimates: Option<Vec<Estimate>>,
     pub warning: Option<Warning>,
-    pub note: Option<String>,
+    pub stop: Option<Stop>,
     pub times: CheckTimes,
 }
 
@@ -47,47 +51,66 @@ pub struct CheckTimes {
     pub last: Duration,
 }
 
-/// Draws in growing rounds until the checks pass or the budget ends.
-pub(super) fn run_rounds(
-    chains: &mut Chains,
-    constants: &Constants,
-    budget: Budget,
-    may_thin: bool,
-) -> Result<Outcome, Error> {
-    let first = LEAST_DRAWS.div_ceil(chains.count()).max(LEAST_LENGTH);
-    let mut room = (budget.bytes / chains.bytes_per_draw()).max(first);
-    let mut allowed = budget.draws.div_ceil(chains.count());
-    let mut outcome = Outcome::default();
-    let mut suspects = Vec::new();
-    chains.extend_to(first)?;
+/// Draws a fixed number, or in growing rounds until the checks pass or the budget ends.
+pub(super) fn run_rounds(session: &mut Session, settings: &Settings) -> Result<Outcome, Error> {
+    let (count, mut outcome) = (session.chains.count(), Outcome::default());
+    let fixed = settings.draws.map(|draws| draws.div_ceil(count));
+    if let (Some(length), None) = (fixed, settings.target_ess) {
+        return session.extend_to(length).map(|()| outcome);
+    }
+    let target = settings.target_ess.map_or(LEAST_ESS, |ess| ess as f64);
+    let first = ((LEAST_DRAWS as f64 * (target / LEAST_ESS).min(1.0)) as usize).div_ceil(count);
+    let first = first.max(LEAST_LENGTH).min(fixed.unwrap_or(usize::MAX));
+    let budget = (target as usize).saturating_mul(DRAWS_PER_ESS).clamp(BUDGET, MOST_DRAWS);
+    let budget = settings.budget.unwrap_or(budget).div_ceil(count);
+    let room = (settings.memory.unwrap_or(MEMORY) / session.chains.bytes_per_draw()).max(first);
+    let mut room = fixed.unwrap_or(room);
+    let may_thin = settings.thin.is_none() && fixed.is_none() && !settings.is_streamed;
+    let Origin { halvings, length, mut suspects } = session.origin.clone();
+    let (mut allowed, mut length) = (fixed.unwrap_or(budget >> halvings), length.max(first));
     loop {
-        let clock = Instant::now();
-        let table = Table::new(chains.slices(), chains.width(), chains.length());
-        let need = match check(&table, constants, &mut suspects) {
+        session.extend_to(length)?;
+        let (chains, clock) = (&mut session.chains, Instant::now());
+        // Only a resumed run holds more draws than its rounds have come to.
+        let held = chains.length();
+        let table = Table::new(chains.slices(length), chains.width(), length);
+        let need = match check(&table, &session.fit.constants, &mut suspects, target) {
+            Ok(_) if length < held => {
+                length = held;
+                continue;
+            }
             Ok(estimates) => {
                 outcome.times.last = clock.elapsed();
+                outcome.stop = fixed.filter(|&fixed| length < fixed).map(|_| Stop::TargetEss);
                 return Ok(Outcome { estimates: Some(estimates), ..outcome });
             }
             Err(need) => need,
         };
         outcome.times.failed += clock.elapsed();
-        let length = chains.length();
         // Even, so that splitting the chains drops no draw.
         let mut wanted = ((length as f64 * growth(need)) as usize).next_multiple_of(2).min(allowed);
         if wanted > length && length < room && chains.reserve(wanted.min(room)).is_err() {
-            room = length;
+            room = held;
+        }
+        if wanted.min(room) <= length && length < held {
+            length = held;
+            continue;
         }
         if length >= room && may_thin && allowed / 2 >= first {
             chains.halve();
             (wanted, allowed) = ((wanted / 2).max(first), allowed / 2);
-            let thin = chains.thin();
-            outcome.note = Some(format!("Kept one draw in {thin} to stay within memory."));
+            let halvings = session.origin.halvings + 1;
+            let suspects = suspects.clone();
+            session.origin = Origin { halvings, length: wanted.min(room), suspects };
+            length /= 2;
+            session.mark()?;
         }
-        if wanted.min(room) <= chains.length() {
-            outcome.warning = Some(Warning::BudgetSpent { draws: length * chains.count() });
+        if wanted.min(room) <= length {
+            let draws = length * count;
+            outcome.warning = fixed.is_none().then_some(Warning::BudgetSpent { draws });
             return Ok(outcome);
         }
-        chains.extend_to(wanted.min(room))?;
+        length = wanted.min(room);
     }
 }
 
@@ -105,7 +128,9 @@ fn check(
     table: &Table,
     constants: &Constants,
     suspects: &mut Vec<usize>,
+    target: f64,
 ) -> Result<Vec<Estimate>, f64> {
+    let need = |estimate: &Estimate| need(estimate, target);
     let worst = table.estimate(suspects, constants).iter().map(need).fold(0.0, f64::max);
     if worst > 1.0 {
         return Err(worst);
@@ -146,15 +171,16 @@ fn worst_need(needs: &[f64], width: usize) -> f64 {
 }
 
 /// How many times longer the chains must be for a column to pass: ESS grows with the length, and
-/// R-hat's excess over 1 falls with it.
-fn need(estimate: &Estimate) -> f64 {
+/// R-hat's excess over 1 falls with it. A target too low for R-hat to pass loosens its bound alike.
+fn need(estimate: &Estimate, target: f64) -> f64 {
     match estimate.undefined {
         // No further draw removes a NaN.
         Some(Undefined::ConstantByConstruction | Undefined::NotFinite) => 0.0,
         Some(Undefined::Constant | Undefined::TooFewDraws) => f64::INFINITY,
         None => {
             let ess = estimate.ess_bulk.min(estimate.ess_tail);
-            ((estimate.rhat - 1.0) / (MOST_RHAT - 1.0)).max(LEAST_ESS / ess)
+            let excess = (estimate.rhat - 1.0) / (MOST_RHAT - 1.0);
+            (excess * (target / LEAST_ESS).min(1.0)).max(target / ess)
         }
     }
 }

@@ -7,6 +7,12 @@ mod gibbs;
 mod nuts;
 #[cfg(feature = "plots")]
 mod plot;
+mod predict;
+mod resume;
 mod run;
 mod scripted;
+#[cfg(feature = "tables")]
+mod tables;
 mod validate;
+mod watch;
+mod workflow;

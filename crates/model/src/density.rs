@@ -108,6 +108,20 @@ pub trait LogDensity {
     fn adapt_coordinates(&mut self, _positions: &mut [f64], _gradients: &[f64]) -> bool {
         false
     }
+
+    /// The numbers that describe adaptive coordinates; none for the density's own.
+    fn coordinate_settings(&self) -> Vec<f64> {
+        Vec::new()
+    }
+
+    /// A copy in the adaptive coordinates that [`coordinate_settings`](Self::coordinate_settings)
+    /// described, if they fit this density.
+    fn with_coordinate_settings(&self, _settings: &[f64]) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
 }
 
 /// Applies a function of plain slices to each lane in turn.

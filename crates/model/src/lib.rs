@@ -17,7 +17,7 @@ pub mod structure;
 pub mod transform;
 
 pub use builder::{BuildError, Expr};
-pub use built::{Conditional, Evaluation, Model, Simulation};
+pub use built::{Conditional, Evaluation, Model, Simulation, Simulator};
 pub use check::{GradientError, check_gradient};
 pub use density::{DensityError, FnDensity, LogDensity, Target, density_fn};
 pub use lanes::{LANES, Lanes, Real};

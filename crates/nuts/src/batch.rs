@@ -51,7 +51,19 @@ impl<T: LogDensity> Batch<T> {
         &mut self,
         draws: usize,
         thin: usize,
+        receive: impl FnMut(usize, Draw<'_>),
+    ) -> Result<(), NutsError> {
+        self.sample_while(draws, thin, receive, None)
+    }
+
+    /// The same, asking `goes_on` after every transition. If that says no, the draws end early,
+    /// and the batch, with trajectories half made, must not be used again.
+    pub fn sample_while<'a>(
+        &mut self,
+        draws: usize,
+        thin: usize,
         mut receive: impl FnMut(usize, Draw<'_>),
+        goes_on: Option<&'a mut (dyn FnMut() -> bool + 'a)>,
     ) -> Result<(), NutsError> {
         NutsError::require(thin > 0, "thin", thin, "at least 1")?;
         // Warm-up has shown that trajectories outlast the cadence, so shorter stretches need no
@@ -63,6 +75,7 @@ impl<T: LogDensity> Batch<T> {
             width: self.width,
             values: layout.zeros(self.width),
             receive: &mut receive,
+            goes_on: goes_on.map(|goes_on| goes_on as _),
             totals: Default::default(),
         };
         let job = Job { draws, thin, wants_gradients: false };
@@ -84,6 +97,7 @@ struct Reporter<'a> {
     width: usize,
     values: Vec<Lanes>,
     receive: &'a mut dyn FnMut(usize, Draw<'_>),
+    goes_on: Option<&'a mut dyn FnMut() -> bool>,
     /// Gradients and divergences not yet reported.
     totals: [[u64; 2]; LANES],
 }
@@ -93,7 +107,7 @@ impl Observer for Reporter<'_> {
         let [gradients, divergences] = &mut self.totals[chain];
         *gradients += u64::from(statistics.steps);
         *divergences += u64::from(statistics.is_divergent);
-        true
+        self.goes_on.as_mut().is_none_or(|goes_on| goes_on())
     }
 
     fn draw(

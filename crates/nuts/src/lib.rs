@@ -30,6 +30,7 @@ mod layout;
 mod linear_map;
 mod metric;
 mod settings;
+mod snapshot;
 mod transition;
 mod tree;
 mod warmup;

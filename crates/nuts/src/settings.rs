@@ -16,6 +16,8 @@ pub struct Nuts {
     pub(crate) step_size: Option<f64>,
     pub(crate) metric: Option<Metric>,
     pub(crate) starts: Vec<Vec<f64>>,
+    /// The step size and coordinate settings of an earlier warm-up.
+    pub(crate) earlier: Option<(f64, Vec<f64>)>,
 }
 
 impl Default for Nuts {
@@ -27,6 +29,7 @@ impl Default for Nuts {
             step_size: None,
             metric: None,
             starts: Vec::new(),
+            earlier: None,
         }
     }
 }

@@ -9,7 +9,7 @@ mod validate;
 use std::sync::{Arc, OnceLock};
 
 pub use conditional::Conditional;
-pub use simulate::{Evaluation, Simulation};
+pub use simulate::{Evaluation, Simulation, Simulator};
 
 use crate::builder::{BuildError, Builder, Operand, Problem};
 use crate::compile::{Hierarchy, Machine, Program};
@@ -280,6 +280,16 @@ impl LogDensity for Model {
         let Some(settings) = centring::recentre(self, positions, gradients) else { return false };
         *self = Self { settings: settings.into(), ..self.clone() };
         true
+    }
+
+    fn coordinate_settings(&self) -> Vec<f64> {
+        self.settings.to_vec()
+    }
+
+    fn with_coordinate_settings(&self, settings: &[f64]) -> Option<Self> {
+        let model = self.with_adaptive_coordinates()?;
+        (model.settings.len() == settings.len())
+            .then(|| Self { settings: settings.into(), ..model })
     }
 }
 

@@ -7,7 +7,7 @@ use super::Model;
 use super::programs::{cached, compile};
 use crate::builder::{BuildError, Problem};
 use crate::compile::{Machine, Program, Source};
-use crate::distribution::Values;
+use crate::distribution::{Law, Values, batch_shape};
 use crate::graph::{NodeId, Role, Variable};
 use crate::lanes::Lanes;
 use crate::random::Stream;
@@ -113,47 +113,118 @@ impl Model {
     /// Draws parameters from the prior, and data given them. Every prior must be proper, and the
     /// model must have no extra term.
     pub fn simulate(&self, rng: &mut Stream) -> Result<Simulation, BuildError> {
-        if let Some((_, term)) = self.shared.graph.with_role(Role::Term).next() {
-            return Err(
-                Problem::Unsupported("an extra term cannot be simulated".into()).within(&term.name)
-            );
-        }
-        self.simulate_from(
-            vec![0.0; self.shared.full_width],
-            &[Role::Parameter, Role::Derived, Role::Observed],
-            rng,
-        )
+        let nothing = vec![0.0; self.shared.width];
+        self.simulate_from(&nothing, false, rng)
     }
 
     /// Draws new data given a draw's reported values.
     pub fn simulate_given(&self, draw: &[f64], rng: &mut Stream) -> Result<Simulation, BuildError> {
-        check_length("a draw", draw.len(), self.shared.width)?;
-        let mut values = draw.to_vec();
-        values.resize(self.shared.full_width, 0.0);
-        self.simulate_from(values, &[Role::Observed], rng)
+        let simulation = self.simulate_from(draw, true, rng)?;
+        Ok(Simulation { values: draw.to_vec(), ..simulation })
     }
 
-    /// Fills in the variables with these roles, each given those before it.
     fn simulate_from(
         &self,
-        mut values: Vec<f64>,
-        roles: &[Role],
+        draw: &[f64],
+        is_given: bool,
         rng: &mut Stream,
     ) -> Result<Simulation, BuildError> {
+        let mut simulator = self.simulator(&vec![is_given; self.shared.width])?;
+        let values = simulator.draw(draw, rng)?;
+        let observed = self.shared.graph.with_role(Role::Observed);
+        let observed =
+            observed.map(|(_, each)| (each.name.clone(), values[each.places.clone()].to_vec()));
+        Ok(Simulation {
+            observed: observed.collect(),
+            values: values[..self.shared.width].to_vec(),
+        })
+    }
+
+    /// Draws the data, and those parameter values that are not flagged as given, with one flag for
+    /// each name. A parameter may be given in part only if its prior makes the parts independent.
+    pub fn simulator(&self, is_given: &[bool]) -> Result<Simulator, BuildError> {
         let graph = &self.shared.graph;
-        let programs = self
-            .shared
-            .simulation
-            .get_or_init(|| graph.variables.iter().map(|each| self.arguments_of(each)).collect());
-        for (variable, program) in
-            graph.variables.iter().zip(programs.as_ref().map_err(Clone::clone)?)
-        {
-            let Some(program) = program.as_ref().filter(|_| roles.contains(&variable.role)) else {
+        check_length("the list of flags", is_given.len(), self.shared.width)?;
+        let term = graph.with_role(Role::Term).next().map(|(_, term)| term);
+        let refuse = |term: &Variable| {
+            Err(Problem::Unsupported("an extra term cannot be simulated".into()).within(&term.name))
+        };
+        let children = match term {
+            Some(term) if !is_given.contains(&true) => return refuse(term),
+            Some(_) => graph.children(),
+            None => Vec::new(),
+        };
+        for (index, variable) in graph.with_role(Role::Parameter) {
+            let flags = &is_given[variable.places.clone()];
+            if !flags.contains(&false) {
                 continue;
+            }
+            let children = children.get(index).into_iter().flatten();
+            let mut children = children.map(|&child| &graph.variables[child]);
+            if let Some(term) = children.find(|child| child.role == Role::Term) {
+                return refuse(term);
+            }
+            let is_joint = matches!(variable.law, Some(Law::Ordered(_) | Law::HiddenMarkov { .. }));
+            let parts = if is_joint {
+                1
+            } else {
+                batch_shape(variable.shape, variable.event.rank()).size()
             };
-            let mut machine = Machine::<f64>::default();
-            machine.run(program, &values, &[]);
-            let result = &mut values[variable.places.clone()];
+            if flags.iter().enumerate().any(|(at, &flag)| flag != flags[at % parts]) {
+                let message = "its prior is joint, so new values cannot be drawn apart from the \
+                               fitted ones; include them in the model that is fitted";
+                return Err(Problem::Unsupported(message.into()).within(&variable.name));
+            }
+        }
+        Ok(Simulator {
+            model: self.clone(),
+            is_given: is_given.into(),
+            machines: vec![Machine::default(); graph.variables.len()],
+            values: vec![0.0; self.shared.full_width],
+        })
+    }
+
+    /// The program for a random variable's arguments, or for a derived one's value.
+    fn arguments_of(&self, variable: &Variable) -> Result<Option<Program>, BuildError> {
+        let mut nodes = Vec::new();
+        match (&variable.canonical, variable.role) {
+            (Some(law), _) => drop(law.clone().map(&mut |node| nodes.push(node))),
+            (None, Role::Derived) => nodes.push(variable.node),
+            (None, _) => return Ok(None),
+        }
+        let outputs = nodes.into_iter().map(|node| (variable.name.as_str(), node));
+        compile(&self.shared.graph, Source::DrawAndData, self.shared.full_width, outputs).map(Some)
+    }
+}
+
+/// Makes many simulations in which the same values are given; see [`Model::simulator`].
+#[derive(Clone, Debug)]
+pub struct Simulator {
+    model: Model,
+    is_given: Arc<[bool]>,
+    machines: Vec<Machine<f64>>,
+    values: Vec<f64>,
+}
+
+impl Simulator {
+    /// Takes the given values from `draw`, and fills in each other variable given those before it.
+    /// Returns the reported values, followed by those of each observed variable.
+    pub fn draw(&mut self, draw: &[f64], rng: &mut Stream) -> Result<&[f64], BuildError> {
+        let Self { model, is_given, machines, values } = self;
+        let graph = &model.shared.graph;
+        check_length("a draw", draw.len(), model.shared.width)?;
+        values[..draw.len()].copy_from_slice(draw);
+        let compile = || graph.variables.iter().map(|each| model.arguments_of(each)).collect();
+        let programs =
+            model.shared.simulation.get_or_init(compile).as_ref().map_err(Clone::clone)?;
+        for ((variable, program), machine) in graph.variables.iter().zip(programs).zip(machines) {
+            let places = variable.places.clone();
+            let flags =
+                if variable.role == Role::Parameter { &is_given[places.clone()] } else { &[] };
+            let is_wanted = variable.role != Role::Parameter || flags.contains(&false);
+            let Some(program) = program.as_ref().filter(|_| is_wanted) else { continue };
+            machine.run(program, values, &[]);
+            let result = &mut values[places.clone()];
             let Some(law) = &variable.canonical else {
                 machine.read(program, 0, result);
                 continue;
@@ -170,25 +241,8 @@ impl Model {
                 };
                 Problem::Unsupported(message.into()).within(&variable.name)
             })?;
+            places.zip(flags).filter(|pair| *pair.1).for_each(|(at, _)| values[at] = draw[at]);
         }
-        let observed = graph
-            .with_role(Role::Observed)
-            .map(|(_, each)| (each.name.clone(), values[each.places.clone()].to_vec()));
-        Ok(Simulation {
-            observed: observed.collect(),
-            values: values[..self.shared.width].to_vec(),
-        })
-    }
-
-    /// The program for a random variable's arguments, or for a derived one's value.
-    fn arguments_of(&self, variable: &Variable) -> Result<Option<Program>, BuildError> {
-        let mut nodes = Vec::new();
-        match (&variable.canonical, variable.role) {
-            (Some(law), _) => drop(law.clone().map(&mut |node| nodes.push(node))),
-            (None, Role::Derived) => nodes.push(variable.node),
-            (None, _) => return Ok(None),
-        }
-        let outputs = nodes.into_iter().map(|node| (variable.name.as_str(), node));
-        compile(&self.shared.graph, Source::DrawAndData, self.shared.full_width, outputs).map(Some)
+        Ok(values)
     }
 }

@@ -26,7 +26,7 @@ pub(crate) use density::Expansion;
 pub use discrete::{Bernoulli, Binomial, Categorical, NegativeBinomial, OrderedLogistic, Poisson};
 pub(crate) use draw::Values;
 pub use law::Law;
-pub(crate) use law::{Event, Support};
+pub(crate) use law::{Event, Support, batch_shape};
 pub use multivariate::{Dirichlet, InverseWishart, Lkj, Multinomial, MvNormal, Wishart};
 pub use positive::{
     Exponential, Gamma, HalfCauchy, HalfNormal, HalfStudentT, InverseGamma, LogNormal, Weibull,

@@ -136,6 +136,10 @@ impl Tree {
         }
     }
 
+    pub fn max_halvings(&self) -> u32 {
+        self.integrator.max_halvings
+    }
+
     /// Sets how often a step may be halved; 0 is plain leapfrog.
     pub fn set_max_halvings(&mut self, halvings: u32) {
         self.integrator.max_halvings = halvings;

@@ -16,6 +16,7 @@ use crate::batch::Batch;
 use crate::error::NutsError;
 use crate::metric::Metric;
 use crate::settings::{Nuts, Plan};
+use crate::snapshot::Frame;
 use chains::Chains;
 use state::Warmup;
 
@@ -37,6 +38,7 @@ pub struct Tuning {
     pub has_settled: bool,
     /// The suggested transitions for each kept draw: above 1 if the chains mix slowly.
     pub thin: usize,
+    pub(crate) frame: Frame,
 }
 
 impl Nuts {
@@ -73,6 +75,11 @@ impl Warmup<'_> {
                 1
             } else {
                 self.thinning()
+            },
+            frame: Frame {
+                whitening: self.whitening,
+                coordinates: self.ensemble.density().coordinate_settings(),
+                points: self.ensemble.points().to_vec(),
             },
         })
     }

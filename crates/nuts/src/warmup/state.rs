@@ -28,7 +28,7 @@ pub(super) struct Moves {
 
 pub(super) struct Warmup<'a> {
     pub nuts: &'a Nuts,
-    ensemble: &'a mut dyn Ensemble,
+    pub ensemble: &'a mut dyn Ensemble,
     pub whitening: Whitening,
     is_whitening_new: bool,
     pub step_size: f64,
@@ -56,7 +56,7 @@ impl<'a> Warmup<'a> {
             ensemble,
             whitening,
             is_whitening_new: true,
-            step_size: nuts.step_size.unwrap_or(0.5 * ideal_step(dim)),
+            step_size: nuts.earlier_step().unwrap_or(0.5 * ideal_step(dim)),
             target: nuts.target(),
             draws: Draws { dim, chains, ..Draws::default() },
             last: Outcome::default(),
