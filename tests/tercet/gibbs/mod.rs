@@ -5,6 +5,7 @@ mod exact;
 mod graphs;
 mod large;
 mod near_misses;
+mod random_models;
 mod updates;
 mod whole;
 
@@ -22,6 +23,11 @@ const LEVEL: f64 = 1e-4;
 #[track_caller]
 fn assert_passes(verdict: &Verdict) {
     assert!(verdict.passed(), "{verdict}");
+}
+
+/// `TERCET_EFFORT=20` makes the tests of invariance and calibration that many times larger.
+fn effort() -> usize {
+    std::env::var("TERCET_EFFORT").map_or(1, |effort| effort.parse().unwrap())
 }
 
 fn build(define: impl FnOnce(&Builder)) -> Model {

@@ -11,10 +11,10 @@ use tercet::validate::{Geweke, Invariance, Joint, Kernel, Outcome, Verdict};
 use super::{LEVEL, assert_passes, assert_plan_has, build, groups, normals};
 
 /// A model's parameters and data, moved by its plan after `edit`.
-struct Planned<'a>(&'a Model, fn(&mut Sweep));
+pub(super) struct Planned<'a>(pub &'a Model, pub fn(&mut Sweep));
 
 #[derive(Clone)]
-struct World {
+pub(super) struct World {
     values: Vec<f64>,
     model: Model,
     sweep: Option<Sweep>,
@@ -65,9 +65,8 @@ impl Joint for Planned<'_> {
     }
 }
 
-/// `TERCET_EFFORT=20` makes the tests that many times longer.
 fn verdicts(planned: &Planned<'_>) -> [Verdict; 2] {
-    let effort = std::env::var("TERCET_EFFORT").map_or(1, |effort| effort.parse().unwrap());
+    let effort = super::effort();
     [
         Invariance::default().starts(1_000 * effort).steps(4).level(LEVEL).test(planned).unwrap(),
         Geweke::default().chains(200).sweeps(5 * effort).level(LEVEL).test(planned).unwrap(),

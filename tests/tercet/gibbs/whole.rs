@@ -15,7 +15,7 @@ fn assert_right(define: impl FnOnce(&Builder)) {
     let model = build(define);
     assert!(!plan(&model).contains("NUTS"), "{}", plan(&model));
     assert_agrees_with_nuts(&simulated(&model, 1).0);
-    let effort = std::env::var("TERCET_EFFORT").map_or(1, |effort| effort.parse().unwrap());
+    let effort = super::effort();
     let (calibration, run) = (Calibration::default().replications(60 * effort), gibbs().chains(2));
     let ranks = calibration.level(LEVEL).test(&run.warmup(100).draws(800), &model).unwrap();
     assert!(ranks.failures().is_empty(), "{:?}", ranks.failures());

@@ -5,6 +5,7 @@ use rand::RngExt;
 use tercet_model::builder::Builder;
 use tercet_model::graph::Shape;
 use tercet_model::random::Stream;
+use tercet_model::structure::{Products, Structure};
 use tercet_model::{Expr, LogDensity, Model};
 
 use crate::families::distribution;
@@ -90,7 +91,7 @@ fn attempt(seed: u64) -> bool {
     }
     let Ok(model) = m.build() else { return false };
     // An index that a discrete parameter puts out of range is an error.
-    drop(tercet_model::structure::Structure::with_series(&model));
+    drop(Structure::with_series(&model));
     if model
         .structure()
         .with_role(tercet_model::graph::Role::Parameter)
@@ -110,6 +111,33 @@ fn attempt(seed: u64) -> bool {
     true
 }
 
+/// Whether the form of a random expression could be compared with the expression itself.
+fn form_agrees(seed: u64) -> bool {
+    let (m, rng) = (Model::builder(), &mut rng(seed));
+    let mean = m.derived("mean", expression(&m, 3, rng.random_range(1..5), rng));
+    let zeros = m.value(vec![0.0; mean.shape().size()]).reshape(mean.shape());
+    m.observe("y", tercet_model::distribution::Normal::new(mean, 1), zeros);
+    let Ok(mut model) = m.build() else { return false };
+    let position: Vec<f64> = (0..model.dim()).map(|_| rng.random_range(-1.0..1.0)).collect();
+    let draw = Outcome::of(&mut model, &position).reported;
+    let (structure, graph) = (Structure::new(&model).unwrap(), model.structure());
+    let expected = &draw[graph.variables[graph.find("mean").unwrap()].places.clone()];
+    if expected.is_empty() || !draw.iter().all(|value| value.abs() < 1e6) {
+        return false;
+    }
+    let form = structure.terms.last().unwrap().argument("mean").unwrap();
+    let mut entries = vec![0.0; form.size()];
+    form.evaluate(Products::new(form).evaluate(&draw), &mut entries);
+    for (row, expected) in expected.iter().enumerate() {
+        let found = entries[form.index(row, 0)];
+        assert!(
+            (found - expected).abs() < 1e-9 * (1.0 + expected.abs()),
+            "seed {seed}: {found}, not {expected}"
+        );
+    }
+    true
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..seeded(300) })]
 
@@ -117,5 +145,10 @@ proptest! {
     fn arbitrary_shapes_give_a_model_or_an_error(first: u32) {
         let built = (0..200).filter(|step| attempt(u64::from(first) + step)).count();
         prop_assert!((20..180).contains(&built), "{built} of 200 were built");
+    }
+
+    #[test]
+    fn a_conjugate_form_has_the_values_of_its_expression(first: u32) {
+        prop_assert!((0..200).filter(|step| form_agrees(u64::from(first) + step)).count() >= 10);
     }
 }
