@@ -27,7 +27,8 @@ EFFECTS = """
 # conjugate for JAGS, and start in order at their true values.
 MODELS = {
     "regression": (
-        """for (j in 1:P) { beta[j] ~ dnorm(0, 0.01) }; tau ~ dgamma(1, 1)
+        """for (j in 1:P) { beta[j] ~ dnorm(0, 0.01) }
+        tau ~ dgamma(1, 1)
         for (i in 1:N) { y[i] ~ dnorm(inprod(X[i,], beta), tau) }""",
         "beta tau",
     ),
@@ -84,12 +85,12 @@ def run_jags(
         start = r_dump({"mu": CENTRES}) if name == "mixture" else ""
         start += f'`.RNG.name` <- "base::Mersenne-Twister"\n`.RNG.seed` <- {10 * seed + number}\n'
         (folder / f"start{number}.R").write_text(start)
-        commands = ["load glm"] * has_glm + ["model in model.bug", "data in data.R", "compile"]
-        commands += [f"parameters in start{number}.R", "initialize", f"update {WARMUP}"]
+        commands = ["load glm"] * has_glm + ['model in "model.bug"', 'data in "data.R"', "compile"]
+        commands += [f'parameters in "start{number}.R"', "initialize", f"update {WARMUP}"]
         commands += [f"monitor {variable}" for variable in MODELS[name][1].split()]
         commands += [f"update {draws // CHAINS}"] + [f"coda *, stem(out{number})"] * writes
         (folder / f"run{number}").write_text("\n".join([*commands, "exit\n"]))
-        subprocess.run([jags, f"run{number}"], cwd=folder, check=True, capture_output=True)
+        subprocess.run([jags, f"run{number}"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
     def all_chains(writes: bool) -> float:
         start = time.perf_counter()
