@@ -118,14 +118,7 @@ pub(crate) fn category(log_weights: &mut [f64], rng: &mut Stream) -> Option<usiz
     let mut total = 0.0;
     for weight in log_weights.iter_mut() {
         let gap = *weight - largest;
-        // What is below the rounding of the total needs no `exp`.
-        total += if gap == 0.0 {
-            1.0
-        } else if gap > -37.0 {
-            gap.exp()
-        } else {
-            0.0
-        };
+        total += if gap.is_nan() { 0.0 } else { gap.exp() };
         *weight = total;
     }
     let point = total * rng.random::<f64>();

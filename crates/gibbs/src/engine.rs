@@ -40,40 +40,41 @@ impl Gibbs {
         warmup: usize,
         rng: &mut Stream,
     ) -> Result<Sweep, GibbsError> {
-        let mut sweep = self.begin(sweep, chain, warmup, rng)?;
-        (0..warmup).try_for_each(|_| sweep.step(rng))?;
-        sweep.end_warmup();
-        Ok(sweep)
+        self.warm_up_while(sweep, chain, warmup, rng, &mut || true)
     }
 
-    /// A copy of `sweep` at the start of chain number `chain`, ready for `warmup` sweeps and then
-    /// for [`Sweep::end_warmup`].
-    pub fn begin(
+    /// The same, but it asks `goes_on` before each sweep, and makes no more while that says no.
+    pub fn warm_up_while(
         &self,
         sweep: &Sweep,
         chain: usize,
         warmup: usize,
         rng: &mut Stream,
+        goes_on: &mut dyn FnMut() -> bool,
     ) -> Result<Sweep, GibbsError> {
-        let mut best = (f64::NEG_INFINITY, sweep.clone());
+        let mut run = |sweep: &mut Sweep, sweeps: usize, rng: &mut Stream| {
+            sweep.begin_warmup(sweeps);
+            (0..sweeps).take_while(|_| goes_on()).try_for_each(|_| sweep.step(rng))
+        };
+        let (mut best, mut highest) = (sweep.clone(), f64::NEG_INFINITY);
         match sweep.score.clone() {
             _ if self.keeps_start => {}
-            None => best.1.disperse(chain, rng)?,
+            None => best.disperse(chain, rng)?,
             // Modes that are alike, such as relabellings, stay equally likely, so R-hat sees them.
             Some(mut score) => {
                 for number in 0..PILOTS {
                     let mut pilot = sweep.clone();
                     pilot.disperse(2 * number, rng)?;
-                    pilot.begin_warmup(PILOT_SWEEPS);
-                    (0..PILOT_SWEEPS).try_for_each(|_| pilot.step(rng))?;
+                    run(&mut pilot, PILOT_SWEEPS, rng)?;
                     let density = score.run(pilot.state().values()).output(0)[0];
-                    if number == 0 || density > best.0 {
-                        best = (density, pilot);
+                    if number == 0 || density > highest {
+                        (best, highest) = (pilot, density);
                     }
                 }
             }
         }
-        best.1.begin_warmup(warmup);
-        Ok(best.1)
+        run(&mut best, warmup, rng)?;
+        best.end_warmup();
+        Ok(best)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The precision is drawn first in each, so that a start is set by the mean alone.
 
+use tercet_model::Model;
 use tercet_model::conjugate::{MeanRelation, MeanVector, MultivariateNormal, UnivariateNormal};
 
 use crate::{
@@ -17,6 +18,11 @@ pub trait Plan {
     /// The same, where `fallback` makes the block for any parameters that have no update here.
     fn plan_with(&self, _fallback: Fallback<'_>) -> Result<Sweep, GibbsError> {
         self.plan()
+    }
+
+    /// The built model, if this is one.
+    fn model(&self) -> Option<&Model> {
+        None
     }
 }
 

@@ -4,10 +4,11 @@ mod hamiltonian;
 
 use rayon::prelude::*;
 
-use super::{Constants, Engine, Sampler, Setup, Start, Trace, in_chains};
+use super::{Constants, Engine, Fingerprint, Sampler, Setup, Snapshot, Start, Trace, in_chains};
 use crate::Error;
 use crate::gibbs::{Gibbs, GibbsError, Plan, Sweep};
-use crate::model::random::Stream;
+use crate::model::graph::Role;
+use crate::model::random::{Purpose, Stream, stream};
 use hamiltonian::Hamiltonian;
 
 const CHAINS: usize = 4;
@@ -47,11 +48,11 @@ impl<P: Plan + ?Sized> Engine<P> for Gibbs {
         let warmup = setup.warmup.unwrap_or_else(|| Self::usual_warmup(&plan));
         let warm_up = |chain: usize| {
             let mut rng = setup.stream(chain);
-            let mut sweep = self.begin(&plan, chain, warmup, &mut rng).map_err(Error::engine)?;
-            for _ in 0..warmup {
-                sweep.step(&mut rng).map_err(Error::engine)?;
-            }
-            sweep.end_warmup();
+            let mut watch = Ok(());
+            let mut goes_on =
+                || watch.is_ok() && setup.tick().map_err(|stop| watch = Err(stop)).is_ok();
+            let sweep = self.warm_up_while(&plan, chain, warmup, &mut rng, &mut goes_on);
+            let sweep = watch.and(sweep.map_err(Error::engine))?;
             Ok(GibbsChain { sweep, rng })
         };
         let chains = (0..setup.chains.unwrap_or(CHAINS)).into_par_iter();
@@ -65,6 +66,25 @@ impl<P: Plan + ?Sized> Engine<P> for Gibbs {
         start.tuning = Some(Box::new(plan));
         Ok(start)
     }
+
+    /// A plan has no density to probe, so it is known by where a sweep from a fixed stream ends.
+    fn fingerprint(&self, target: &P, earlier: Option<&Fingerprint>) -> Result<Fingerprint, Error> {
+        let (mut sweep, mut rng) =
+            (gibbs_plan(target).map_err(Error::engine)?, stream(0, Purpose::Start, 0));
+        sweep.disperse(0, &mut rng).and_then(|()| sweep.step(&mut rng)).map_err(Error::engine)?;
+        let (names, values) = (sweep.state().names(), sweep.state().values());
+        let Some(model) = target.model() else {
+            return Ok(Fingerprint::of_values("Gibbs", names, values.to_vec()));
+        };
+        let mut fingerprint = Fingerprint::of_density("Gibbs", &mut model.clone(), earlier);
+        let parameters = || model.structure().with_role(Role::Parameter);
+        if parameters().any(|(_, parameter)| parameter.is_discrete) {
+            let all: Vec<usize> = parameters().map(|(number, _)| number).collect();
+            let mut density = model.terms_with(&all).map_err(Error::engine)?;
+            fingerprint.probes = vec![values.to_vec(), density.run(values).output(0).to_vec()];
+        }
+        Ok(fingerprint)
+    }
 }
 
 impl Sampler for GibbsChain {
@@ -77,6 +97,18 @@ impl Sampler for GibbsChain {
         let effort = self.sweep.take_effort();
         traces[0].totals.gradients += effort.gradients;
         traces[0].totals.divergences += effort.divergences;
+        Ok(())
+    }
+
+    fn snapshot(&self) -> Option<Snapshot> {
+        Some(Snapshot::new(self.sweep.save(), [&self.rng]))
+    }
+
+    fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        let rng =
+            snapshot.streams().next().ok_or(GibbsError::SavedLength).map_err(Error::engine)?;
+        self.sweep.restore(&snapshot.numbers).map_err(Error::engine)?;
+        self.rng = rng;
         Ok(())
     }
 }

@@ -1,28 +1,36 @@
 //! Saving a chain, and changing a found plan.
 
+use tercet::CancelToken;
 use tercet::engines::gibbs_plan;
 use tercet::gibbs::{Block, GibbsError, State, Variable};
 use tercet::prelude::*;
 use tercet::rand::RngExt;
 use tercet::validate::Comparison;
 
-use super::{LEVEL, assert_passes, build, gibbs, groups, normals, rng, simulated};
+use super::{LEVEL, assert_passes, build, gibbs, groups, normals, rng};
 
 /// It has hidden labels and weights, tuned slices, a discrete parameter and a NUTS block.
-fn mixed_model() -> Model {
-    let model = build(|m| {
+fn with_count_prior(mean: f64) -> Model {
+    build(|m| {
         let site = m.dimension("site", ["north", "south", "east"]);
         let tau = m.param("tau", HalfNormal::new(1.0));
         let u = m.params("u", site, Normal::new(0.0, tau));
         let shape = m.params("shape", 2, Gamma::with_rate(5.0, 2.0));
-        let count = m.param("count", Poisson::new(6.0));
+        let count = m.param("count", Poisson::new(mean));
         m.derived("double", u * 2.0);
         let components =
             [Normal::new(u.at(groups(9, 3, 1)), 1.0), StudentT::new(3.0, u.at(0), 2.0)];
         m.observe("y", Mixture::new([0.7, 0.3], components), [0.0; 9]);
         m.observe("t", Weibull::with_scale(shape, count + 1.0), [1.0; 2]);
-    });
-    simulated(&model, 1).0
+    })
+}
+
+fn data() -> Vec<(String, Vec<f64>)> {
+    with_count_prior(6.0).simulate(&mut rng(1)).unwrap().observed
+}
+
+fn mixed_model() -> Model {
+    with_count_prior(6.0).with_data(data()).unwrap()
 }
 
 #[test]
@@ -97,4 +105,26 @@ fn a_users_block_that_ignores_hidden_labels_keeps_the_posterior() {
         &Comparison::default().level(LEVEL).against_draws(own.draws(), nuts.draws()).unwrap(),
     );
     assert_eq!(sweep.to_string().matches(": enumeration").count(), 2, "{sweep}");
+}
+
+#[test]
+fn an_extended_run_equals_the_uninterrupted_one_and_another_prior_is_refused() {
+    let path = std::env::temp_dir().join(format!("tercet-gibbs-{}.fit", std::process::id()));
+    let model = mixed_model();
+    let run = || gibbs().warmup(100).thin(1);
+    run().draws(80).checkpoint(&path).sample(&model).unwrap();
+    let other = run().draws(200).resume(&with_count_prior(7.0).with_data(data()).unwrap(), &path);
+    let extended = run().draws(200).resume(&model, &path);
+    std::fs::remove_file(&path).unwrap();
+    let whole = run().draws(200).sample(&model).unwrap();
+    assert!(extended.unwrap().draws().rows().eq(whole.draws().rows()));
+    assert!(other.unwrap_err().to_string().contains("a prior"));
+}
+
+#[test]
+fn a_cancelled_warm_up_returns_at_once() {
+    let token = CancelToken::new();
+    token.cancel();
+    let outcome = gibbs().warmup(1_000_000_000).cancel_on(&token).sample(&mixed_model());
+    assert!(matches!(outcome, Err(Error::Incomplete { .. })), "{outcome:?}");
 }

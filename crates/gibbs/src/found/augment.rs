@@ -3,7 +3,8 @@
 use tercet_model::random::{Stream, sample_ln_gamma};
 
 use super::context::{Context, Values};
-use super::rows::{Latent, Live};
+use super::live::Live;
+use super::rows::Latent;
 use crate::draw::sample_polya_gamma;
 use crate::{Block, GibbsError, State, Variable};
 

@@ -20,6 +20,9 @@ pub(super) struct Context<'a> {
     pub labels: Vec<Variable>,
     /// For each term, the weights given which it is Gaussian, if it needs any.
     pub latents: Vec<Option<Variable>>,
+    /// For each variable, the parameters in its density, and the variables whose density it is in.
+    involved: Vec<Vec<usize>>,
+    children: Vec<Vec<usize>>,
     rows: Vec<OnceCell<Option<Arc<Rows>>>>,
 }
 
@@ -38,7 +41,9 @@ fn start(unknown: &Unknown, shape: Shape) -> Vec<f64> {
             (_, true, true) => lower + (upper - lower) * rank / (count + 1.0),
             (_, true, false) => lower + rank * step(lower),
             (_, false, true) => upper - (count + 1.0 - rank) * step(upper),
-            _ => rank - 0.5 * (count + 1.0),
+            _ if unknown.is_ordered => rank - 0.5 * (count + 1.0),
+            // Zeros, or values that are alike, would make some conditionals improper.
+            _ => ((unknown.places.start + index + 1) as f64).sin(),
         }
     };
     unknown.bounds.iter().enumerate().map(value).collect()
@@ -83,7 +88,12 @@ impl<'a> Context<'a> {
                 .then(|| state.add_hidden(&name(term.variable, "weights"), term.rows, 1.0))
         });
         let (latents, rows) = (latents.collect(), vec![OnceCell::new(); structure.terms.len()]);
-        Ok(Self { model, structure, state, variables, labels, latents, rows })
+        let involved: Vec<_> = graph.variables.iter().map(|each| graph.unknowns_of(each)).collect();
+        let mut children = vec![Vec::new(); involved.len()];
+        for (child, unknowns) in involved.iter().enumerate() {
+            unknowns.iter().for_each(|&unknown| children[unknown].push(child));
+        }
+        Ok(Self { model, structure, state, variables, labels, latents, involved, children, rows })
     }
 
     pub fn name(&self, variable: usize) -> &'a str {
@@ -110,11 +120,9 @@ impl<'a> Context<'a> {
 
     /// The other parameters in the model's own density of `variables`, which are in order.
     pub fn neighbours(&self, variables: &[usize]) -> Vec<Variable> {
-        let graph = self.model.structure();
-        let is_own = |unknown: &usize| variables.binary_search(unknown).is_ok();
-        let all = graph.variables.iter().map(|variable| graph.unknowns_of(variable));
-        let others = all.filter(|unknowns| unknowns.iter().any(is_own)).flatten();
-        self.handles(&sorted(others.filter(|unknown| !is_own(unknown))))
+        let children = sorted(variables.iter().flat_map(|&own| self.children[own].iter().copied()));
+        let others = children.into_iter().flat_map(|child| self.involved[child].iter().copied());
+        self.handles(&sorted(others.filter(|other| variables.binary_search(other).is_err())))
     }
 
     /// All that `terms` involve, hidden variables included, but for `own`, which are in order.

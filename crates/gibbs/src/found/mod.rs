@@ -10,12 +10,14 @@ mod context;
 mod discrete;
 mod gaussian;
 mod labels;
+mod live;
 mod rows;
 mod scale;
 mod seeding;
 mod shares;
 mod wishart;
 
+use rustc_hash::FxHashSet;
 use tercet_model::graph::Role;
 use tercet_model::structure::{Structure, Support};
 use tercet_model::{Conditional, LogDensity, Model};
@@ -55,6 +57,10 @@ impl Plan for Model {
         })
     }
 
+    fn model(&self) -> Option<&Model> {
+        Some(self)
+    }
+
     fn plan_with(&self, fallback: Fallback<'_>) -> Result<Sweep, GibbsError> {
         let structure = Structure::with_series(self)?;
         if structure.unknowns.iter().all(|unknown| unknown.places.is_empty()) {
@@ -64,15 +70,13 @@ impl Plan for Model {
         let (given, leftover) = conditional_blocks(&context)?;
         let mut blocks = marginal_blocks(&mut context, &leftover, fallback)?;
 
-        let is_read = |variable, blocks: &[Box<dyn Block>]| {
-            blocks.iter().any(|block| block.reads().contains(&variable))
-        };
+        let read: FxHashSet<Variable> = given.iter().flat_map(|block| block.reads()).collect();
         let latents = (0..structure.terms.len())
-            .filter(|&term| context.latents[term].is_some_and(|latent| is_read(latent, &given)));
+            .filter(|&term| context.latents[term].is_some_and(|latent| read.contains(&latent)));
         let latents = latents.filter_map(|term| Augmentation::new(&context, term));
         let latents: Vec<_> = latents.map(|block| Box::new(block) as Box<dyn Block>).collect();
         for (number, labels) in structure.labels.iter().enumerate() {
-            if labels.is_hidden && is_read(context.labels[number], &given) {
+            if labels.is_hidden && read.contains(&context.labels[number]) {
                 blocks.push(Box::new(LabelBlock::new(&context, number)?));
             }
         }

@@ -5,7 +5,8 @@ use tercet_model::random::Stream;
 use tercet_model::structure::{Factor, Form, Kind, Products, Support, Unknown};
 
 use super::context::{Context, Values};
-use super::rows::{Live, Spread};
+use super::live::Live;
+use super::rows::Spread;
 use crate::{Block, GibbsError, State, Variable};
 
 /// Gaussian rows whose matrix is a multiple of the variable.

@@ -230,7 +230,20 @@ impl<'a> Expander<'a> {
             let source = (!is_data).then(|| self.expand(part.source, depth));
             expanded.push((source, self.expand(part.factor, depth)));
         }
-        let compiled = &*self.compiled;
+        let (compiled, mut entries) = (&*self.compiled, 0.0);
+        for (part, (source, factor)) in parts.iter().zip(&expanded) {
+            let (rows, width) = (compiled.size(node), compiled.size(part.source));
+            let uses = match &part.layout {
+                Layout::Product(matrix) => {
+                    matrix.as_sparse().map_or(rows * width, |own| own.entries.len())
+                }
+                _ => rows,
+            };
+            let length = source.as_ref().map_or(1.0, |own| own.entries.len() as f64 / width as f64);
+            entries += uses as f64 * length * factor.entries.len() as f64;
+        }
+        // Finding this out by trying would take a gigabyte.
+        (entries <= ENTRY_LIMIT as f64).then_some(())?;
         self.algebra.collect(compiled.size(node), |algebra, row, _| {
             for (part, (source, factor)) in parts.iter().zip(&expanded) {
                 let weight = part.weights.as_ref().map_or(1.0, |weights| weights[row]);

@@ -70,9 +70,9 @@ impl Scratch {
             return matrix;
         }
         for (values, weights) in values.chunks(BLOCK * width).zip(weights.chunks(BLOCK)) {
-            self.weighted.clear();
-            for (row, weight) in values.chunks_exact(width).zip(weights) {
-                self.weighted.extend(row.iter().map(|value| weight * value));
+            values.clone_into(&mut self.weighted);
+            for (row, weight) in self.weighted.chunks_exact_mut(width).zip(weights) {
+                row.iter_mut().for_each(|value| *value *= weight);
             }
             multiply_into(
                 MatMut::from_column_major_slice_mut(matrix, width, width),

@@ -16,7 +16,8 @@ use tercet_model::random::Stream;
 use tercet_model::structure::{Base, Factor, Products, Series, Unknown};
 
 use super::context::{Context, is_flat};
-use super::rows::{Live, Spread};
+use super::live::Live;
+use super::rows::Spread;
 use crate::draw::normal;
 use crate::{Block, GibbsError, State, Variable};
 use gram::Gram;

@@ -7,7 +7,8 @@ use tercet_model::random::{Stream, sample_ln_gamma};
 use tercet_model::structure::Products;
 
 use super::path::{Motion, Path, raise};
-use crate::found::rows::{Live, Rows, Spread, dot};
+use crate::found::live::Live;
+use crate::found::rows::{Rows, Spread, dot};
 use crate::{GibbsError, State};
 
 /// For each element, `slope·t - Σ e^(γ·t)·(a + b·d + c·d²)` with `d = e^(β·t) - 1`, summed over
@@ -170,7 +171,7 @@ impl RowsOnPath {
                 });
             }
             self.direction.fill(0.0);
-            live.rows.residual.add_products(&self.parts, &mut self.direction);
+            live.rows.add_products(&self.parts, &mut self.direction);
             live.weigh(&self.direction, &mut self.weighted);
         }
         for Span { observations, element, kind, slot } in &*self.spans {
