@@ -109,7 +109,8 @@ impl Changes {
         } else {
             self.since_least += 1;
         }
-        let is_rounding = self.since_least >= Self::PATIENCE && change <= f64::EPSILON.sqrt();
+        let is_rounding =
+            self.since_least >= Self::PATIENCE && change <= (1e3 * tolerance).clamp(1e-8, 1e-5);
         // Changes that shrink by a steady ratio have `change / (1 - ratio)` to go.
         let is_near = |last: f64| change <= tolerance * (1.0 - change / last);
         self.last.replace(change).is_some_and(is_near) || change == 0.0 || is_rounding

@@ -51,10 +51,20 @@ pub enum CaviError {
     /// [`Control::goes_on`](crate::Control::goes_on) ended the fit.
     #[error("the fit was interrupted")]
     Interrupted,
+    /// A discrete parameter has no factor.
+    #[error(
+        "`{name}` is discrete and there are no closed-form updates, because {reason}; use Gibbs"
+    )]
+    Discrete {
+        /// The parameter.
+        name: String,
+        /// Why there are none.
+        reason: String,
+    },
     /// Nothing holds some direction of the posterior.
     #[error(
-        "the density does not curve down around {what}, so the posterior may be improper or have \
-         no mode; give it a proper prior, or use NUTS"
+        "the density does not fall away around {what}, so the posterior may be improper or have \
+         no mode; give it a proper prior, centre predictors that are far from 0, or use NUTS"
     )]
     Improper {
         /// The variable, or the point.

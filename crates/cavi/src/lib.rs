@@ -13,12 +13,11 @@ mod error;
 mod mean_vector;
 mod model;
 mod multivariate;
-mod univariate;
 
 pub use approximation::{Approximation, Control, Factors, Method, Positions, Status};
 pub use ascent::MeanField;
-pub use cavi::Cavi;
+pub use cavi::{Cavi, Factorization};
 pub use density::{Advi, LaplaceApproximation, Normal, NormalFactors, Normals, Pathfinder};
 pub use error::CaviError;
+pub use model::{Factor, ModelFactors};
 pub use multivariate::MultivariateFactors;
-pub use univariate::UnivariateFactors;

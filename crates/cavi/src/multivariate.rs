@@ -61,12 +61,7 @@ impl MeanField for MultivariateNormal {
         factors.mean = means.given(old.as_slice())?.clone();
         factors.precision = precisions.given_expected(&factors.mean)?.clone();
         // The next update reads nothing of the factors but this mean.
-        let new = factors.precision.mean();
-        let roots: Vec<f64> = new.diagonal().map(f64::sqrt).collect();
-        let changes = Matrix::from_fn(new.dim(), |row, column| {
-            (new[(row, column)] - old[(row, column)]).abs() / (roots[row] * roots[column])
-        });
-        Ok(changes.as_slice().iter().copied().fold(0.0, f64::max))
+        Ok(relative_change(&old, &factors.precision.mean()))
     }
 
     fn elbo(&self, factors: &MultivariateFactors) -> Result<f64, CaviError> {
@@ -77,4 +72,13 @@ impl MeanField for MultivariateNormal {
 fn relations(problem: &MultivariateNormal) -> Result<(MeanRelation, PrecisionRelation), CaviError> {
     let means = MeanRelation::new(problem.mean_prior(), problem.pooled())?;
     Ok((means, PrecisionRelation::new(problem.precision_prior(), problem.pooled())?))
+}
+
+/// The largest change in an entry of a positive definite matrix, on the scale of its diagonal.
+pub(crate) fn relative_change(old: &Matrix, new: &Matrix) -> f64 {
+    let roots: Vec<f64> = new.diagonal().map(f64::sqrt).collect();
+    let changes = Matrix::from_fn(new.dim(), |row, column| {
+        (new[(row, column)] - old[(row, column)]).abs() / (roots[row] * roots[column])
+    });
+    changes.as_slice().iter().copied().fold(0.0, f64::max)
 }

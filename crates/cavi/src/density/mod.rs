@@ -17,5 +17,6 @@ pub use advi::Advi;
 pub use factors::{NormalFactors, Normals};
 pub use laplace::LaplaceApproximation;
 pub use normal::Normal;
+pub(crate) use normal::{columns, fill_standard, inverse_transpose};
 pub use pathfinder::Pathfinder;
-pub(crate) use settings::CHECK_DRAWS;
+pub(crate) use settings::{CHECK_DRAWS, check_check_draws};

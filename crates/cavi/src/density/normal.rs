@@ -20,7 +20,7 @@ pub struct Normal {
 }
 
 /// Points that are stored one after another, as columns.
-pub(super) fn columns(points: &[f64], dim: usize) -> MatRef<'_, f64> {
+pub(crate) fn columns(points: &[f64], dim: usize) -> MatRef<'_, f64> {
     MatRef::from_column_major_slice(points, dim, points.len() / dim)
 }
 
@@ -29,13 +29,13 @@ pub(super) fn columns_mut(points: &mut [f64], dim: usize) -> MatMut<'_, f64> {
 }
 
 /// `L⁻ᵀ` for a lower triangular `L`.
-pub(super) fn inverse_transpose(lower: MatRef<'_, f64>) -> Mat<f64> {
+pub(crate) fn inverse_transpose(lower: MatRef<'_, f64>) -> Mat<f64> {
     let mut inverse = Mat::identity(lower.nrows(), lower.nrows());
     solve_transposed(lower, inverse.as_mut());
     inverse
 }
 
-pub(super) fn fill_standard(rng: &mut Stream, values: &mut [f64]) {
+pub(crate) fn fill_standard(rng: &mut Stream, values: &mut [f64]) {
     values.fill_with(|| rng.sample(StandardNormal));
 }
 

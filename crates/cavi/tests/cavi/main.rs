@@ -2,3 +2,6 @@
 
 mod densities;
 mod mean_field;
+mod mixtures;
+mod models;
+mod univariate;

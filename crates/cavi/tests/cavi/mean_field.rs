@@ -2,20 +2,16 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tercet_cavi::{Approximation, Cavi, CaviError, Status, UnivariateFactors};
+use tercet_cavi::{Approximation, Cavi, CaviError, Status};
 use tercet_model::conjugate::*;
 
-fn constant_prior(values: &[f64]) -> UnivariateNormal {
-    UnivariateNormal::with_constant_prior(Moments::from_values(values).unwrap()).unwrap()
-}
-
 #[track_caller]
-fn assert_near(found: f64, expected: f64) {
+pub fn assert_near(found: f64, expected: f64) {
     assert!((found - expected).abs() <= 1e-10 * expected.abs(), "{found} is not {expected}");
 }
 
 #[track_caller]
-fn assert_climbed<F>(fit: &Approximation<F>, evidence: f64) {
+pub fn assert_climbed<F>(fit: &Approximation<F>, evidence: f64) {
     assert!(fit.is_converged() && fit.elbo < evidence, "ELBO {} against {evidence}", fit.elbo);
     for step in fit.trace.windows(2) {
         assert!(step[1] >= step[0] - 1e-12 * (1.0 + step[0].abs()), "the ELBO fell: {step:?}");
@@ -24,7 +20,7 @@ fn assert_climbed<F>(fit: &Approximation<F>, evidence: f64) {
 
 /// KL(q, exact) at the fixed point in `dim` dimensions, where the exact Wishart has `degrees`. It
 /// depends on nothing else, since a linear map carries both to standard forms.
-fn divergence(dim: usize, degrees: f64) -> f64 {
+pub fn divergence(dim: usize, degrees: f64) -> f64 {
     let ln_gamma_ratio = |index: usize| {
         let shape = (degrees - index as f64) / 2.0;
         libm::lgamma(shape) - libm::lgamma(shape + 0.5)
@@ -38,42 +34,6 @@ proptest! {
     #![proptest_config(ProptestConfig {
         cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
     })]
-
-    /// The values are multiples of 2⁻¹⁰ and the unit a power of 2, so moving them is exact.
-    #[test]
-    fn the_constant_prior_fixed_point_holds_from_any_start_in_any_units_and_near_a_billion(
-        steps in prop::collection::hash_set(-5000..5000, 2..40),
-        power in -200..200,
-        origin in prop::sample::select(vec![0.0, 1e9]),
-        start in prop::array::uniform4(0.01..100.0f64),
-    ) {
-        let mut values: Vec<f64> = steps.iter().map(|&step| f64::from(step) / 1024.0).collect();
-        values.sort_by(f64::total_cmp);
-        let (count, unit) = (values.len() as f64, 2f64.powi(power));
-        let mean = values.iter().sum::<f64>() / count;
-        let squares = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() * unit * unit;
-        let problem = constant_prior(&values.iter().map(|value| (value + origin) * unit).collect::<Vec<_>>());
-        let start = UnivariateFactors::new(start[0], start[1], start[2], start[3]).unwrap();
-        for fit in [Cavi::default().fit(&problem).unwrap(), Cavi::default().fit_from(&problem, start).unwrap()] {
-            assert_climbed(&fit, problem.log_evidence());
-            assert_near(fit.factors.mean.mean()[0], (mean + origin) * unit);
-            assert_near(fit.factors.precision.mean(), (count + 1.0) / squares);
-            assert_near(fit.factors.mean_variance(), squares / (count * (count + 1.0)));
-        }
-    }
-
-    #[test]
-    fn the_normal_gamma_elbo_climbs_to_the_evidence_less_the_known_divergence(
-        values in prop::collection::vec(-5.0..5.0f64, 0..20),
-        prior in prop::array::uniform4(0.1..10.0f64),
-    ) {
-        let prior = NormalGamma { mean: prior[0], weight: prior[1], precision: Gamma::new(prior[2], prior[3]).unwrap() };
-        let problem = UnivariateNormal::new(prior, Moments::from_values(&values).unwrap()).unwrap();
-        let (fit, exact) = (Cavi::default().fit(&problem).unwrap(), problem.posterior().precision);
-        assert_climbed(&fit, problem.log_evidence());
-        assert_near(fit.factors.precision.mean(), exact.mean());
-        assert_near(fit.elbo, problem.log_evidence() - divergence(1, 2.0 * exact.shape()));
-    }
 
     #[test]
     fn the_multivariate_elbo_climbs_under_either_prior(
@@ -152,19 +112,6 @@ fn of_two_modes_the_fit_keeps_the_higher() {
     }
 }
 
-/// Each iteration closes only 0.2% of the gap, so a small step does not mean a small error.
-#[test]
-fn a_slow_ascent_is_not_stopped_early() {
-    let prior =
-        NormalGamma { mean: 0.0, weight: 1.0, precision: Gamma::new(0.001, 0.001).unwrap() };
-    let problem = UnivariateNormal::new(prior, Moments::new(1).unwrap()).unwrap();
-    let fit = Cavi::default().tolerance(1e-6).fit(&problem).unwrap();
-    assert!(fit.is_converged() && (fit.factors.precision.mean() - 1.0).abs() < 2e-6);
-    let fit = Cavi::default().fit(&problem).unwrap();
-    assert!(fit.is_converged());
-    assert_near(fit.factors.precision.mean(), 1.0);
-}
-
 #[test]
 fn nearly_collinear_data_converges_to_within_rounding() {
     let row = |index: u8| {
@@ -180,14 +127,13 @@ fn nearly_collinear_data_converges_to_within_rounding() {
 }
 
 #[test]
-fn the_iteration_limit_returns_the_fit_marked_unconverged() {
-    let fit = Cavi::default().max_iterations(2).fit(&constant_prior(&[1.0, 2.0, 4.0])).unwrap();
+fn a_problem_at_its_iteration_limit_is_unconverged_and_bad_settings_are_refused() {
+    let precision = Wishart::from_rate(1.0, &[[1.0]]).unwrap();
+    let prior = NormalWishart { mean: vec![0.0], weight: 1.0, precision };
+    let problem =
+        MultivariateNormal::new(prior, Moments::from_values(&[1.0, 4.0]).unwrap()).unwrap();
+    let fit = Cavi::default().max_iterations(2).fit(&problem).unwrap();
     assert_eq!((fit.status, fit.iterations(), fit.trace.len()), (Status::IterationLimit, 2, 3));
-}
-
-#[test]
-fn bad_settings_and_starts_are_refused() {
-    let problem = constant_prior(&[1.0, 2.0, 4.0]);
     for tolerance in [0.0, 1.0, f64::NAN] {
         assert!(matches!(
             Cavi::default().tolerance(tolerance).fit(&problem),
@@ -198,19 +144,4 @@ fn bad_settings_and_starts_are_refused() {
         Cavi::default().max_iterations(0).fit(&problem),
         Err(CaviError::NoIterations)
     ));
-    assert!(
-        UnivariateFactors::new(1.0, 1.0, 1.0, -1.0)
-            .unwrap_err()
-            .to_string()
-            .contains("Gamma scale is -1")
-    );
-    let mut start = UnivariateFactors::new(1.0, 1.0, 1.0, 1.0).unwrap();
-    start.mean = Gaussian::new([0.0; 2], Covariance::identity(2).unwrap()).unwrap();
-    assert!(
-        Cavi::default()
-            .fit_from(&problem, start)
-            .unwrap_err()
-            .to_string()
-            .contains("dimension 2 but 1")
-    );
 }
