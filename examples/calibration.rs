@@ -2,7 +2,6 @@
 //! mean `mu` and precision `tau`. NUTS and the two-block Gibbs sampler are calibrated; the
 //! mean-field approximation is too narrow.
 
-use tercet::model::conjugate::{ConjugateError, Gamma, Moments, NormalGamma, UnivariateNormal};
 use tercet::plot::{Figure, Panel};
 use tercet::prelude::*;
 use tercet::rand::RngExt;
@@ -14,36 +13,39 @@ type Data = [f64; COUNT];
 
 /// `tau ~ Gamma(1, 1)`, `mu ~ Normal(0, variance 1/tau)` and `y ~ Normal(mu, variance 1/tau)`.
 /// The field gives the posterior in the form that an engine takes.
-struct ThreeValues<T>(fn(&Data) -> Result<T, ConjugateError>);
+struct ThreeValues<T>(fn(&Data) -> Result<T, Error>);
 
 impl<T: Sync> Generative for ThreeValues<T> {
     type Data = Data;
     type Target = T;
 
     fn names(&self) -> Vec<String> {
-        vec!["mu".into(), "tau".into()]
+        vec!["tau".into(), "mu".into()]
     }
 
     fn simulate(&self, rng: &mut Stream) -> Result<(Vec<f64>, Data), Error> {
         let tau: f64 = rng.sample(Exp1);
         let mut noise = || rng.sample::<f64, _>(StandardNormal) / tau.sqrt();
         let mu = noise();
-        Ok((vec![mu, tau], std::array::from_fn(|_| mu + noise())))
+        Ok((vec![tau, mu], std::array::from_fn(|_| mu + noise())))
     }
 
     fn posterior(&self, data: &Data) -> Result<T, Error> {
-        self.0(data).map_err(Error::engine)
+        self.0(data)
     }
 
     fn log_likelihood(&self, data: &Data, values: &[f64]) -> Result<f64, Error> {
-        let (mu, tau) = (values[0], values[1]);
+        let (tau, mu) = (values[0], values[1]);
         Ok(data.iter().map(|y| 0.5 * (tau.ln() - tau * (y - mu).powi(2))).sum())
     }
 }
 
-fn conjugate(data: &Data) -> Result<UnivariateNormal, ConjugateError> {
-    let prior = NormalGamma { mean: 0.0, weight: 1.0, precision: Gamma::new(1.0, 1.0)? };
-    UnivariateNormal::new(prior, Moments::from_values(data)?)
+fn built(data: &Data) -> Result<Model, Error> {
+    let m = Model::builder();
+    let tau = m.param("tau", Gamma::with_rate(1.0, 1.0));
+    let mu = m.param("mu", Normal::with_precision(0.0, tau));
+    m.observe("y", Normal::with_precision(mu, tau), *data);
+    Ok(m.build()?)
 }
 
 /// The posterior of `mu·√tau` and `ln tau`, which has no funnel.
@@ -71,11 +73,11 @@ impl LogDensity for Density {
     }
 
     fn names(&self) -> Vec<String> {
-        vec!["mu".into(), "tau".into()]
+        vec!["tau".into(), "mu".into()]
     }
 
     fn constrain(&mut self, position: &[f64], values: &mut [f64]) -> Result<(), DensityError> {
-        values.copy_from_slice(&[position[0] * (-0.5 * position[1]).exp(), position[1].exp()]);
+        values.copy_from_slice(&[position[1].exp(), position[0] * (-0.5 * position[1]).exp()]);
         Ok(())
     }
 }
@@ -97,8 +99,8 @@ fn calibrate<T: Sync>(
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let rows = [
         calibrate("NUTS", Nuts::default(), ThreeValues(|data| Ok(Density(*data))))?,
-        calibrate("Gibbs", Gibbs::default(), ThreeValues(conjugate))?,
-        calibrate("Mean-field", Cavi::default(), ThreeValues(conjugate))?,
+        calibrate("Gibbs", Gibbs::default(), ThreeValues(built))?,
+        calibrate("Mean-field", Cavi::default().check_draws(100), ThreeValues(built))?,
     ];
     Figure::new(3, rows.concat())
         .title("Ranks of the truth in 2,000 simulated fits: high then low means too narrow")

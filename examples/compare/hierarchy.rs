@@ -34,5 +34,8 @@ pub fn compare() -> Result<()> {
     }
     println!();
     print_speeds(&runs);
+    let cavi = &runs[2].fit;
+    cavi.warnings().iter().for_each(|warning| println!("\nCAVI: {warning}"));
+    println!("\nCAVI: {}", cavi.notes().join(" "));
     Ok(())
 }

@@ -4,7 +4,7 @@
 mod problem;
 
 use problem::{POINTS, Posterior};
-use tercet::cavi::{Approximation, UnivariateFactors};
+use tercet::cavi::{Approximation, ModelFactors};
 use tercet::model::conjugate::{Covariance, Gamma, Gaussian, Moments, UnivariateNormal};
 use tercet::plot::{Color, Figure, Layer, Panel};
 use tercet::prelude::*;
@@ -13,16 +13,16 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> Result<()> {
     let problem = UnivariateNormal::with_constant_prior(Moments::from_values(&POINTS)?)?;
-    let start = UnivariateFactors::new(1.0, 1.0, 1.0, 1.0)?;
-    let fit = Cavi::default().fit_from(&problem, start)?;
-    let (factors, exact) = (&fit.factors, problem.posterior());
+    let fit = Cavi::default().start("mu", [1.0]).start("tau", [1.0]).fit(&problem::model()?)?;
+    let (mean, variance, precision) = problem::factors(&fit.factors).ok_or("no closed form")?;
+    let exact = problem.posterior();
 
     let headings =
         ["mean of mu", "var of mu", "tau shape", "tau scale", "mean of tau", "var of tau"];
     println!("{:10}{}", "", headings.map(|heading| format!("{heading:>13}")).concat());
-    print_row("mean-field", factors.mean.mean()[0], factors.mean_variance(), factors.precision);
+    print_row("mean-field", mean, variance, precision);
     print_row("exact", exact.mean, exact.mean_variance(), exact.precision);
-    println!("\n{:?} after {} iterations.", fit.status, fit.iterations());
+    println!("\n{fit}");
     let (elbo, evidence) = (fit.elbo, problem.log_evidence());
     println!("ELBO {elbo:.6}, log evidence {evidence:.6}, KL divergence {:.6}", evidence - elbo);
 
@@ -42,7 +42,7 @@ fn print_row(name: &str, mean: f64, variance: f64, tau: Gamma) {
 
 fn figure(
     problem: &UnivariateNormal,
-    fit: &Approximation<UnivariateFactors>,
+    fit: &Approximation<ModelFactors>,
     nuts: &Fit,
 ) -> Result<Figure> {
     let truth = Gaussian::new([10.0], Covariance::from_variances(&[4.0])?)?;
@@ -68,7 +68,9 @@ fn figure(
             .layer(curve(exact).color(Color::Black).label("exact"))
             .layer(curve(factor).color(Color::Red).label("mean-field")))
     };
-    let (exact, UnivariateFactors { mean, precision }) = (problem.posterior(), &fit.factors);
+    let (mean, variance, precision) = problem::factors(&fit.factors).ok_or("no closed form")?;
+    let mean = Gaussian::new([mean], Covariance::from_variances(&[variance])?)?;
+    let exact = problem.posterior();
     let mu =
         marginal("mu", (7.3, 13.4), &|mu| exact.mean_ln_density(mu), &|mu| mean.ln_density(&[mu]))?;
     let tau = marginal("tau", (0.0, 0.7), &|tau| exact.precision.ln_density(tau), &|tau| {

@@ -1,5 +1,7 @@
-//! Ten points, and their posterior under a constant prior as a density for NUTS.
+//! Ten points, and their posterior under a constant prior as a model and as a density.
 
+use tercet::cavi::{Factor, ModelFactors};
+use tercet::model::conjugate;
 use tercet::prelude::*;
 
 /// Draws from Normal(10, sd 2), from Christian Herta's deep.TEACHING exercise on the mean-field
@@ -16,6 +18,24 @@ pub const POINTS: [f64; 10] = [
     11.420533981321327,
     12.111068886448301,
 ];
+
+/// The posterior of `mu` and `tau`.
+pub fn model() -> Result<Model, BuildError> {
+    let m = Model::builder();
+    let (mu, tau) = (m.param("mu", Flat::new()), m.param("tau", Flat::positive()));
+    m.observe("x", Normal::with_precision(mu, tau), POINTS);
+    m.build()
+}
+
+/// The mean and variance of `q(mu)`, and `q(tau)`.
+pub fn factors(factors: &ModelFactors) -> Option<(f64, f64, conjugate::Gamma)> {
+    match (&factors.get("mu")?[0], &factors.get("tau")?[0]) {
+        (Factor::Normal { mean, sd }, Factor::Gamma { gamma, .. }) => {
+            Some((*mean, sd * sd, *gamma))
+        }
+        _ => None,
+    }
+}
 
 /// The posterior of `mu` and `ln tau`.
 #[derive(Clone)]

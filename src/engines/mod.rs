@@ -10,7 +10,7 @@ mod nuts;
 mod snapshot;
 mod trace;
 
-pub use cavi::{CaviChain, NutsFrom, Verdict};
+pub use cavi::{Assessment, CaviChain, NutsFrom};
 pub(crate) use contract::catch_panic;
 pub use contract::{Constants, Engine, Sampler, Setup, Start, in_chains};
 pub use gibbs::{GibbsChain, gibbs_plan};

@@ -14,5 +14,6 @@ mod scripted;
 #[cfg(feature = "tables")]
 mod tables;
 mod validate;
+mod variational;
 mod watch;
 mod workflow;

@@ -1,10 +1,10 @@
 //! Draws from an approximation as an [`Engine`].
 
+mod assessment;
 mod nuts_from;
-mod verdict;
 
+pub use assessment::Assessment;
 pub use nuts_from::NutsFrom;
-pub use verdict::Verdict;
 
 use super::{Constants, Engine, Sampler, Setup, Start, Trace};
 use crate::Error;
@@ -56,9 +56,9 @@ fn start<F: Factors>(
         let block = vec![0.0; BLOCK * names.len()];
         Ok(CaviChain { factors: factors.clone(), block, used: BLOCK, rng })
     })?;
-    let verdict = Verdict::of(approximation);
+    let assessment = Assessment::of(approximation);
     let mut start = Start::new(names, chains);
-    (start.warnings, start.notes) = (verdict.warnings, verdict.notes);
+    (start.warnings, start.notes) = (assessment.warnings, assessment.notes);
     start.constants = Constants::WhileChainsMove;
     Ok(start)
 }

@@ -4,7 +4,7 @@
 mod problem;
 
 use problem::{POINTS, Posterior};
-use tercet::cavi::{Approximation, UnivariateFactors};
+use tercet::cavi::{Approximation, ModelFactors};
 use tercet::model::conjugate::{Gamma, Moments, UnivariateNormal};
 use tercet::prelude::*;
 
@@ -15,6 +15,10 @@ const SQUARES: f64 = 48.57725183528456;
 /// The variances of `mu` and `tau`.
 const EXACT: [f64; 2] = [0.5397472426142729, 0.009323023893349273];
 const MEAN_FIELD: [f64; 2] = [0.4416113803207687, 0.008546105235570166];
+
+fn model() -> Model {
+    problem::model().unwrap()
+}
 
 fn ten_points() -> UnivariateNormal {
     UnivariateNormal::with_constant_prior(Moments::from_values(&POINTS).unwrap()).unwrap()
@@ -29,12 +33,12 @@ fn the_factors_and_the_exact_posterior_have_the_published_values() {
             assert!((found / expected - 1.0f64).abs() < 1e-10, "{found} is not {expected}");
         }
     };
-    let (problem, ones) = (ten_points(), UnivariateFactors::new(1.0, 1.0, 1.0, 1.0).unwrap());
-    for fit in [Cavi::default().fit(&problem), Cavi::default().fit_from(&problem, ones)] {
-        let factors = fit.unwrap().factors;
-        let expected = [MEAN, MEAN_FIELD[0], MEAN_FIELD[1], 6.0, 0.037740573294466895];
-        check(factors.mean.mean()[0], factors.mean_variance(), factors.precision, expected);
+    for cavi in [Cavi::default(), Cavi::default().start("mu", [1.0]).start("tau", [1.0])] {
+        let fit = cavi.tolerance(1e-11).fit(&model()).unwrap();
+        let (mean, variance, tau) = problem::factors(&fit.factors).unwrap();
+        check(mean, variance, tau, [MEAN, MEAN_FIELD[0], MEAN_FIELD[1], 6.0, 0.037740573294466895]);
     }
+    let problem = ten_points();
     let exact = problem.posterior();
     check(
         exact.mean,
@@ -53,7 +57,7 @@ fn the_samplers_draw_the_posterior_and_cavi_its_factors() {
     let nuts =
         Run::new(Nuts::default()).seed(1).draws(100_000).sample(&OnLanes(Posterior)).unwrap();
     let gibbs = Run::new(Gibbs::default()).seed(2).draws(100_000).sample(&ten_points()).unwrap();
-    let cavi = Run::new(Cavi::default()).seed(3).draws(100_000).sample(&ten_points()).unwrap();
+    let cavi = Run::new(Cavi::default()).seed(3).draws(100_000).sample(&model()).unwrap();
     for (fit, variances) in [(nuts, EXACT), (gibbs, EXACT), (cavi, MEAN_FIELD)] {
         assert_eq!(fit.draws().names(), ["mu", "tau"]);
         assert_moments(&fit, &means, &variances.map(f64::sqrt));
@@ -62,26 +66,28 @@ fn the_samplers_draw_the_posterior_and_cavi_its_factors() {
 
 #[test]
 fn approximate_draws_say_so_and_unconverged_ones_are_unreliable() {
-    let fit = Run::new(Cavi::default()).seed(1).sample(&ten_points()).unwrap();
-    assert!(fit.is_reliable() && fit.summary().to_string().contains("approximate"));
-    assert!(fit.tuning::<Approximation<UnivariateFactors>>().unwrap().is_converged());
+    let fit = Run::new(Cavi::default()).seed(1).sample(&model()).unwrap();
+    assert!(fit.has_converged() && fit.summary().to_string().contains("approximate"));
+    assert!(fit.tuning::<Approximation<ModelFactors>>().unwrap().is_converged());
 
-    let fit = Run::new(Cavi::default().max_iterations(2)).seed(1).sample(&ten_points()).unwrap();
-    assert!(!fit.is_reliable() && fit.warnings()[0].to_string().contains("limit of 2 iterations"));
+    let fit = Run::new(Cavi::default().max_iterations(2)).seed(1).sample(&model()).unwrap();
+    assert!(
+        !fit.has_converged() && fit.warnings()[0].to_string().contains("limit of 2 iterations")
+    );
 }
 
 #[test]
 fn draws_are_the_same_on_any_number_of_threads_and_thinning_skips_them() {
-    fn check(engine: impl Engine<UnivariateNormal> + Sync) {
+    fn check<T: Sync>(engine: impl Engine<T> + Sync, target: &T) {
         let run = |threads, thin| {
             Run::new(&engine).seed(1).chains(3).draws(60 / thin).thin(thin).threads(threads)
         };
         let [one, three, thinned] =
-            [run(1, 1), run(3, 1), run(2, 2)].map(|run| run.sample(&ten_points()).unwrap());
+            [run(1, 1), run(3, 1), run(2, 2)].map(|run| run.sample(target).unwrap());
         assert!(one.draws().rows().eq(three.draws().rows()));
         assert!(one.draws().rows().skip(1).step_by(2).eq(thinned.draws().rows()));
         assert_ne!(one.draws().get(0, 0), one.draws().get(1, 0));
     }
-    check(Gibbs::default());
-    check(Cavi::default());
+    check(Gibbs::default(), &ten_points());
+    check(Cavi::default(), &model());
 }

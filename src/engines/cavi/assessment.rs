@@ -13,7 +13,7 @@ const EVEN_WEIGHTS: f64 = 0.95;
 /// The checks on an approximation. A run reports the same warnings and notes with its draws.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Verdict {
+pub struct Assessment {
     /// The tail shape of the importance ratios (Yao, Vehtari, Simpson and Gelman 2018), where they
     /// can be computed. Below 0.5 is good and above 0.7 is bad.
     pub pareto_k: Option<f64>,
@@ -25,7 +25,7 @@ pub struct Verdict {
     pub notes: Vec<String>,
 }
 
-impl Verdict {
+impl Assessment {
     /// Checks `approximation`.
     pub fn of<F: Factors>(approximation: &Approximation<F>) -> Self {
         let Approximation { log_ratios, caveats, .. } = approximation;
@@ -84,7 +84,7 @@ fn failure<F>(approximation: &Approximation<F>) -> Option<String> {
     })
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for Assessment {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(if self.is_reliable() {
             "No check failed."
