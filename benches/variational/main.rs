@@ -1,8 +1,9 @@
 //! Times approximations for the Python drivers beside it, which run the peers too.
 //!
-//! `variational MODEL DATA_JSON METHOD SEED` and `variational MIXTURE_JSON PRIOR` each print one
-//! JSON object.
+//! `variational MODEL DATA_JSON METHOD SEED`, `variational MIXTURE_JSON PRIOR` and
+//! `variational crossed FAMILY` each print one JSON object.
 
+mod crossed;
 #[path = "../../examples/suite/data.rs"]
 mod data;
 #[path = "../../examples/mixture/model.rs"]
@@ -85,6 +86,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match &arguments[..] {
         [name, file, method, seed] => println!("{}", suite(name, file, method, seed.parse()?)?),
+        [task, family] if task == "crossed" => println!("{}", crossed::crossed(family)?),
         [file, prior] => println!("{}", iterations(file, prior == "joint")?),
         _ => println!(
             "Run accuracy.py or mixture.py in benches/variational, which call this program."

@@ -6,14 +6,17 @@ mod nuts_from;
 pub use assessment::Assessment;
 pub use nuts_from::NutsFrom;
 
-use super::{Constants, Engine, Sampler, Setup, Start, Trace};
+use std::any::Any;
+use std::sync::OnceLock;
+
+use super::{Constants, Engine, Fingerprint, Sampler, Setup, Start, Trace};
 use crate::Error;
 use crate::cavi::{
     Advi, Approximation, Cavi, CaviError, Control, Factors, LaplaceApproximation, Method,
     NormalFactors, Pathfinder,
 };
-use crate::model::Target;
 use crate::model::random::Stream;
+use crate::model::{Model, Target};
 
 const CHAINS: usize = 4;
 /// Draws are made this many at a time, whatever the run asks for, so that they fill lanes and do
@@ -44,7 +47,10 @@ fn approximate<T, M: Method<T>>(
     target: &T,
     setup: &Setup,
 ) -> Result<Approximation<M::Factors>, Error> {
-    Ok(method.approximate(target, Control::seeded(setup.seed))?)
+    let stop = OnceLock::new();
+    let goes_on = || setup.tick().map_err(|error| stop.set(error)).is_ok();
+    let fit = method.approximate(target, Control { seed: setup.seed, goes_on: &goes_on });
+    fit.map_err(|error| stop.into_inner().unwrap_or_else(|| error.into()))
 }
 
 fn start<F: Factors>(
@@ -59,12 +65,14 @@ fn start<F: Factors>(
     let assessment = Assessment::of(approximation);
     let mut start = Start::new(names, chains);
     (start.warnings, start.notes) = (assessment.warnings, assessment.notes);
+    start.elbo.clone_from(&approximation.trace);
+    start.warmup_gradients = approximation.gradients;
     start.constants = Constants::WhileChainsMove;
     Ok(start)
 }
 
 /// [`Fit::tuning`](crate::Fit::tuning) holds the [`Approximation`].
-impl<T> Engine<T> for Cavi
+impl<T: Any> Engine<T> for Cavi
 where
     Self: Method<T, Factors: 'static>,
 {
@@ -74,6 +82,16 @@ where
         let approximation = approximate(self, target, setup)?;
         let start = start(&approximation, setup)?;
         Ok(Start { tuning: Some(Box::new(approximation)), ..start })
+    }
+
+    fn fingerprint(&self, target: &T, earlier: Option<&Fingerprint>) -> Result<Fingerprint, Error> {
+        Ok(match (target as &dyn Any).downcast_ref::<Model>() {
+            Some(model) => Fingerprint::of_density("CAVI", &mut model.clone(), earlier),
+            None => {
+                let fit = self.approximate(target, Control::seeded(0))?;
+                Fingerprint::of_values("CAVI", fit.factors.names(), vec![fit.elbo])
+            }
+        })
     }
 }
 
@@ -89,6 +107,14 @@ macro_rules! engines {
                 let start = start(&approximation, setup)?;
                 let record = approximation.map(|factors| factors.normals().clone());
                 Ok(Start { tuning: Some(Box::new(record)), ..start })
+            }
+
+            fn fingerprint(
+                &self,
+                target: &T,
+                earlier: Option<&Fingerprint>,
+            ) -> Result<Fingerprint, Error> {
+                Ok(Fingerprint::of_density(stringify!($method), &mut target.clone(), earlier))
             }
         }
     )*};

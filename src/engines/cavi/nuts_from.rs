@@ -1,14 +1,14 @@
 //! NUTS, started from an approximation.
 
 use super::approximate;
-use crate::Error;
 use crate::cavi::{Method, Positions};
 use crate::engines::nuts::{plan, warm_up};
-use crate::engines::{Engine, Setup, Start};
+use crate::engines::{Engine, Fingerprint, Setup, Snapshot, Start};
 use crate::model::Target;
 use crate::model::random::{Purpose, stream};
 use crate::model::start::check_start;
 use crate::nuts::{Batch, Nuts};
+use crate::{Error, Fit};
 
 /// The draws that give the starts and the first guess of the metric, if there are fewer chains.
 const LEAST_DRAWS: usize = 64;
@@ -67,5 +67,19 @@ impl<T: Target, M: Method<T, Factors: Positions<Target = T>>> Engine<T> for Nuts
         let mut start = warm_up(&self.nuts, &target, &plan)?;
         start.warmup_gradients += approximation.gradients;
         Ok(start)
+    }
+
+    fn fingerprint(&self, target: &T, earlier: Option<&Fingerprint>) -> Result<Fingerprint, Error> {
+        self.nuts.fingerprint(target, earlier)
+    }
+
+    fn resume(
+        &self,
+        target: &T,
+        setup: &Setup,
+        earlier: &Fit,
+        snapshots: &[Snapshot],
+    ) -> Result<Start<Batch<T>>, Error> {
+        self.nuts.resume(target, setup, earlier, snapshots)
     }
 }

@@ -144,3 +144,16 @@ fn calibration_passes_the_joint_factor_and_fails_the_full_factorisation() {
     assert!(passes(Cavi::default()));
     assert!(!passes(Cavi::default().factorization(tercet::cavi::Factorization::Full)));
 }
+
+#[test]
+fn a_cancelled_fit_says_so_and_a_finished_one_keeps_its_elbo_trace() {
+    let (model, token) = (intercepts(false), tercet::CancelToken::default());
+    token.cancel();
+    let cavi = Run::new(Cavi::default()).cancel_on(&token).sample(&model);
+    let advi = Run::new(Advi::default()).cancel_on(&token).sample(&model);
+    for fit in [cavi, advi] {
+        assert!(matches!(fit, Err(Error::Incomplete { .. })), "{:?}", fit.err());
+    }
+    let fit = Run::new(Cavi::default()).seed(0).sample(&model).unwrap();
+    assert_eq!(fit.elbo_trace(), Cavi::default().fit(&model).unwrap().trace);
+}

@@ -62,7 +62,8 @@ impl ModelFactors {
         let nodes: Vec<_> =
             model.structure().with_role(Role::Derived).map(|own| own.1.node).collect();
         Ok(Self(Inner::Closed {
-            model: model.clone(),
+            // NUTS may then choose how to centre the hierarchies.
+            model: model.with_adaptive_coordinates().unwrap_or_else(|| model.clone()),
             fitted: Arc::new(fitted),
             derived: model.function(&nodes)?,
         }))
@@ -169,14 +170,33 @@ impl Positions for ModelFactors {
             Inner::Closed { model, fitted, .. } => (model, fitted),
             Inner::Fallback { normals, .. } => return normals.positions(rng, count),
         };
-        let parameters: Vec<usize> =
-            fitted.plan.terms.classes.iter().map(|class| class.0).collect();
-        let (mut whole, mut scratch) = (model.conditional(&parameters)?, Default::default());
-        let (mut draw, mut positions) =
-            (vec![0.0; fitted.plan.width], vec![0.0; count * model.dim()]);
-        for position in positions.chunks_exact_mut(model.dim().max(1)) {
+        let (terms, dim) = (&fitted.plan.terms, model.dim());
+        let parameters: Vec<usize> = terms.classes.iter().map(|class| class.0).collect();
+        let (mut whole, mut model) = (model.conditional(&parameters)?, model.clone());
+        let (mut draw, mut scratch) = (vec![0.0; fitted.plan.width], Default::default());
+        let (lines, mut positions) = (terms.scalar_coordinates(), Vec::with_capacity(count * dim));
+        for _ in 0..count {
+            let mut wanted = vec![0.0; dim];
             fitted.draw(rng, &mut scratch, &mut draw);
-            whole.read(&draw, position)?;
+            whole.read(&draw, &mut wanted)?;
+            let mut as_written = |position: &[f64]| -> Result<Vec<f64>, CaviError> {
+                let mut written = vec![0.0; dim];
+                model.constrain(position, &mut draw)?;
+                whole.read(&draw, &mut written)?;
+                Ok(written)
+            };
+            // Given its parents, each coordinate as written is a straight line in the recentred
+            // one, and parents come first.
+            let mut position = wanted.clone();
+            lines.iter().for_each(|own| position[own.clone()].fill(0.0));
+            for own in &lines {
+                let low = as_written(&position)?;
+                position[own.clone()].fill(1.0);
+                let high = as_written(&position)?;
+                own.clone()
+                    .for_each(|at| position[at] = (wanted[at] - low[at]) / (high[at] - low[at]));
+            }
+            positions.extend(position);
         }
         Ok(positions)
     }

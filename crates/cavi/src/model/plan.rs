@@ -118,3 +118,24 @@ pub(super) struct Mixture {
     /// Each component's vector term, its summary and its weight.
     pub components: Vec<(usize, usize, Probability)>,
 }
+
+impl Terms {
+    /// The unconstrained coordinates of each real or positive variable.
+    pub fn scalar_coordinates(&self) -> Vec<Range<usize>> {
+        let (mut ranges, mut end) = (Vec::new(), 0);
+        for (_, class) in &self.classes {
+            end += match class {
+                Class::Reals(own) | Class::Scales(own) => {
+                    ranges.push(end..end + own.len());
+                    own.len()
+                }
+                Class::Simplexes(own) => {
+                    self.simplexes[own.clone()].iter().map(|own| own.shares.len() - 1).sum()
+                }
+                Class::Matrix(own) => (0..=self.matrices[*own].prior.dim()).sum(),
+                Class::Labels => 0,
+            };
+        }
+        ranges
+    }
+}

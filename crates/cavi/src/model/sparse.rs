@@ -44,7 +44,7 @@ fn minimum_degree(dim: usize, pairs: &[(u32, u32)]) -> Option<(Vec<usize>, Vec<u
 
 /// The Cholesky factor of a dense precision, or the row at which it is singular.
 pub(super) fn checked_cholesky(matrix: Mat<f64>, diagonal: &[f64]) -> Result<Mat<f64>, usize> {
-    let weakest = || diagonal.iter().position(|entry| !(*entry > 0.0));
+    let weakest = || diagonal.iter().position(|entry| entry.is_nan() || *entry <= 0.0);
     let factor =
         cholesky(matrix).ok_or_else(|| weakest().unwrap_or(diagonal.len().saturating_sub(1)))?;
     let is_held = |&row: &usize| factor[(row, row)].powi(2) > LEAST_PIVOT * diagonal[row];
@@ -125,7 +125,7 @@ impl Symbolic {
             self.starts[..self.order.len()].iter().map(|&at| values[at]).collect();
         for (column, entry) in diagonal[..self.tail].iter().enumerate() {
             let (start, end) = (self.starts[column], self.starts[column + 1]);
-            if !(values[start] > LEAST_PIVOT * entry.abs()) {
+            if values[start].is_nan() || values[start] <= LEAST_PIVOT * entry.abs() {
                 return Err(self.order[column]);
             }
             let pivot = values[start].sqrt();

@@ -8,6 +8,7 @@ use tercet_model::distribution::*;
 use tercet_model::graph::Shape;
 
 use super::*;
+use crate::{Factors, Positions};
 
 const ROWS: usize = 24;
 
@@ -173,6 +174,14 @@ fn check(model: &Model, factorization: Factorization, number: usize) {
     let fit = Cavi::default().factorization(factorization).check_draws(1_000).fit(model).unwrap();
     assert!(fit.is_converged() && fit.factors.advi().is_none(), "model {number}: {fit}");
     assert!(fit.trace.is_sorted_by(|old, new| *new >= old - 1e-9), "model {number}");
+    let stream = || tercet_model::random::stream(1, tercet_model::random::Purpose::Chain, 0);
+    let (mut factors, mut target) = (fit.factors.clone(), fit.factors.target().clone());
+    let [mut draw, mut values] = [(); 2].map(|()| vec![0.0; structure.width]);
+    factors.draw(&mut stream(), &mut draw).unwrap();
+    target.constrain(&factors.positions(&mut stream(), 1).unwrap(), &mut values).unwrap();
+    let is_same = draw.iter().zip(&values).all(|(a, b)| (a - b).abs() < 1e-7 * (1.0 + a.abs()));
+    assert!(is_same, "model {number}: the position gives {values:?}, not {draw:?}");
+
     let mut sampled = fit.clone();
     sampled.estimate_elbo();
     // Summing a mixture's labels out can only raise the bound. The rest would be 5.5 standard
