@@ -9,6 +9,7 @@ use crate::driver::{Driver, Job, Observer};
 use crate::error::NutsError;
 use crate::layout::Layout;
 use crate::tree::Statistics;
+use crate::warp::{Warp, through};
 
 /// Up to eight chains, with their own copy of the density. Batches can run on different threads.
 #[derive(Debug)]
@@ -74,6 +75,7 @@ impl<T: LogDensity> Batch<T> {
             layout,
             width: self.width,
             values: layout.zeros(self.width),
+            warps: self.driver.warps.clone(),
             receive: &mut receive,
             goes_on: goes_on.map(|goes_on| goes_on as _),
             totals: Default::default(),
@@ -82,12 +84,13 @@ impl<T: LogDensity> Batch<T> {
         self.guarded(|driver, density| driver.run(density, job, &mut reporter))
     }
 
-    /// Runs `work`, naming this batch's chains in any failure of the density.
+    /// Runs `work` on the warped density, naming this batch's chains in any failure of the density.
     pub(crate) fn guarded<Output>(
         &mut self,
         work: impl FnOnce(&mut Driver, &mut dyn LogDensity) -> Result<Output, DensityError>,
     ) -> Result<Output, NutsError> {
-        catch_panic(|| work(&mut self.driver, &mut self.density))
+        let (warps, driver) = (self.driver.warps.clone(), &mut self.driver);
+        catch_panic(|| through(&warps, &mut self.density, |density| work(driver, density)))
             .map_err(|source| NutsError::Density { chains: self.chains(), source })
     }
 }
@@ -96,6 +99,7 @@ struct Reporter<'a> {
     layout: Layout,
     width: usize,
     values: Vec<Lanes>,
+    warps: Vec<Warp>,
     receive: &'a mut dyn FnMut(usize, Draw<'_>),
     goes_on: Option<&'a mut dyn FnMut() -> bool>,
     /// Gradients and divergences not yet reported.
@@ -128,6 +132,12 @@ impl Observer for Reporter<'_> {
         for (chain, statistics) in statistics.iter().enumerate().take(self.layout.chains) {
             let [gradients, divergences] = std::mem::take(&mut self.totals[chain]);
             let values = values.get(chain..).unwrap_or_default();
+            // Users expect the log density that their own function gives.
+            let slope =
+                |warp: &Warp| warp.apply(Lanes::flatten(positions)[chain + warp.index * stride])[1];
+            let jacobian = self.warps.iter().map(slope).reduce(|product, slope| product * slope);
+            let log_density = statistics.log_density - jacobian.map_or(0.0, f64::ln);
+            let statistics = &Statistics { log_density, ..*statistics };
             let draw = Draw { values, stride, statistics, gradients, divergences };
             (self.receive)(chain, draw);
         }

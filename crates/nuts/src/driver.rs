@@ -8,6 +8,7 @@ use crate::choices::Dice;
 use crate::layout::{LaneSet, Layout, lanes_in};
 use crate::linear_map::LinearMap;
 use crate::tree::{Statistics, Tree, copy};
+use crate::warp::Warp;
 use crate::whitening::Whitening;
 
 /// The queue of draws holds about this many `Lanes`, within the limits of `QUEUE_ROWS`.
@@ -50,6 +51,8 @@ pub(crate) struct Driver {
     /// Transitions begin only every this many steps, a power of two. Lanes in step make their
     /// checks together, which in many dimensions saves more than the wait costs.
     pub cadence: usize,
+    /// The density must be seen through these.
+    pub warps: Vec<Warp>,
     to_position: LinearMap,
     to_gradient: LinearMap,
     position: Vec<Lanes>,
@@ -68,6 +71,7 @@ impl Driver {
             tree: Tree::new(layout, max_depth),
             dice: Dice::new(dice),
             cadence: 1,
+            warps: whitening.warps.clone(),
             to_position: whitening.for_positions(layout),
             to_gradient: whitening.for_gradients(layout),
             position: layout.zeros(layout.dim),
@@ -79,6 +83,7 @@ impl Driver {
 
     /// Changes the metric. The chains must be placed afterwards.
     pub fn set_whitening(&mut self, whitening: &Whitening) {
+        self.warps.clone_from(&whitening.warps);
         self.to_position = whitening.for_positions(self.layout);
         self.to_gradient = whitening.for_gradients(self.layout);
     }

@@ -34,6 +34,7 @@ mod snapshot;
 mod transition;
 mod tree;
 mod warmup;
+mod warp;
 mod whitening;
 
 pub use balance::{Balance, detailed_balance};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::error::NutsError;
 use crate::metric::Metric;
+use crate::snapshot::Earlier;
 use crate::tree::integrator::HALVING_LIMIT;
 use crate::tree::{DEPTH_LIMIT, Statistics};
 
@@ -16,8 +17,7 @@ pub struct Nuts {
     pub(crate) step_size: Option<f64>,
     pub(crate) metric: Option<Metric>,
     pub(crate) starts: Vec<Vec<f64>>,
-    /// The step size and coordinate settings of an earlier warm-up.
-    pub(crate) earlier: Option<(f64, Vec<f64>)>,
+    pub(crate) earlier: Option<Earlier>,
 }
 
 impl Default for Nuts {

@@ -14,6 +14,7 @@ use crate::settings::Nuts;
 use crate::tree::DEPTH_LIMIT;
 use crate::tree::integrator::HALVING_LIMIT;
 use crate::warmup::Tuning;
+use crate::warp::Warp;
 use crate::whitening::Whitening;
 
 /// A snapshot opens with the depth limit, the cadence and the limit on halvings.
@@ -31,12 +32,20 @@ pub(crate) struct Frame {
     pub points: Vec<f64>,
 }
 
+/// What a run takes from an earlier warm-up, besides its metric and starts.
+#[derive(Clone, Debug)]
+pub(crate) struct Earlier {
+    step_size: f64,
+    coordinates: Vec<f64>,
+    pub warps: Vec<Warp>,
+}
+
 impl Tuning {
     /// The tuning as lists of numbers, which [`from_numbers`](Self::from_numbers) takes back.
     pub fn to_numbers(&self) -> [Vec<f64>; 7] {
         let Frame { whitening, coordinates, points } = self.frame.clone();
-        let Whitening { centre, scale, directions, stretch } = whitening;
-        let settings = vec![
+        let Whitening { centre, scale, directions, stretch, warps } = whitening;
+        let mut settings = vec![
             self.step_size,
             self.target_acceptance,
             self.iterations as f64,
@@ -44,18 +53,32 @@ impl Tuning {
             self.has_settled.into(),
             self.thin as f64,
         ];
+        settings.extend(
+            warps.iter().flat_map(|warp| [warp.index as f64, warp.centre, warp.width, warp.skew]),
+        );
         [settings, centre, scale, directions, stretch, coordinates, points]
     }
 
     /// `None` unless the lists fit together.
     pub fn from_numbers(lists: [Vec<f64>; 7]) -> Option<Self> {
         let [settings, centre, scale, directions, stretch, coordinates, points] = lists;
-        let [step_size, target_acceptance, iterations, gradients, has_settled, thin] =
-            settings.try_into().ok()?;
+        let (&[step_size, target_acceptance, iterations, gradients, has_settled, thin], warps) =
+            settings.split_first_chunk()?;
+        let (warps, []) = warps.as_chunks() else { return None };
+        let warps: Vec<Warp> = warps
+            .iter()
+            .map(|&[index, centre, width, skew]| Warp {
+                index: index as usize,
+                centre,
+                width,
+                skew,
+            })
+            .collect();
+        warps.iter().all(|warp| warp.index < centre.len()).then_some(())?;
         let (dim, rank) = (centre.len(), stretch.len());
         let is_whole = scale.len() == dim && rank <= dim && directions.len() == dim * rank;
         (dim > 0 && is_whole && points.len().is_multiple_of(dim)).then_some(())?;
-        let whitening = Whitening { centre, scale, directions, stretch };
+        let whitening = Whitening { centre, scale, directions, stretch, warps };
         Some(Self {
             step_size,
             metric: whitening.to_metric(),
@@ -87,20 +110,32 @@ impl Nuts {
     /// warm-up found, for a density with the same parameters. Only the step size is tuned again.
     pub fn tuned_as(self, tuning: &Tuning) -> Self {
         let Frame { whitening, coordinates, points } = &tuning.frame;
-        let starts = points.chunks(whitening.centre.len()).map(<[f64]>::to_vec);
+        let starts = points.chunks(whitening.centre.len()).map(|point| {
+            let mut point = point.to_vec();
+            whitening
+                .warps
+                .iter()
+                .for_each(|warp| point[warp.index] = warp.apply(point[warp.index])[0]);
+            point
+        });
         let nuts = self.target_acceptance(tuning.target_acceptance).metric(tuning.metric.clone());
-        Self { earlier: Some((tuning.step_size, coordinates.clone())), ..nuts.starts(starts) }
+        let earlier = Earlier {
+            step_size: tuning.step_size,
+            coordinates: coordinates.clone(),
+            warps: whitening.warps.clone(),
+        };
+        Self { earlier: Some(earlier), ..nuts.starts(starts) }
     }
 
     /// The step size of [`tuned_as`](Self::tuned_as), unless one was fixed.
     pub(crate) fn earlier_step(&self) -> Option<f64> {
-        self.step_size.or(self.earlier.as_ref().map(|earlier| earlier.0))
+        self.step_size.or(self.earlier.as_ref().map(|earlier| earlier.step_size))
     }
 
     /// `density` in the coordinates to warm up in, if they are not its own.
     pub fn choose_coordinates<T: Target>(&self, density: &T) -> Result<Option<T>, NutsError> {
         match &self.earlier {
-            Some((_, settings)) => in_coordinates(density, settings).map(Some),
+            Some(earlier) => in_coordinates(density, &earlier.coordinates).map(Some),
             None if self.fixes_coordinates() => Ok(None),
             None => Ok(density.with_adaptive_coordinates()),
         }

@@ -7,6 +7,7 @@ use crate::error::NutsError;
 use crate::layout::Layout;
 use crate::linear_map::LinearMap;
 use crate::metric::Metric;
+use crate::warp::Warp;
 
 /// `x = centre + D·B·z`. With `S` the diagonal of `stretch`, `B = I + U (S - I) Uᵀ` at low rank and
 /// `B = U·S` at full rank, which takes one product instead of two.
@@ -18,11 +19,13 @@ pub(crate) struct Whitening {
     /// `U`, column by column.
     pub directions: Vec<f64>,
     pub stretch: Vec<f64>,
+    /// What comes between `x` and the density's coordinates.
+    pub warps: Vec<Warp>,
 }
 
 impl Whitening {
     pub fn diagonal(centre: Vec<f64>, scale: Vec<f64>) -> Self {
-        Self { centre, scale, directions: Vec::new(), stretch: Vec::new() }
+        Self { centre, scale, directions: Vec::new(), stretch: Vec::new(), warps: Vec::new() }
     }
 
     /// From a metric that has passed its check.
@@ -40,6 +43,7 @@ impl Whitening {
                 scale: roots(variances),
                 directions: flatten(directions.as_ref()),
                 stretch: roots(eigenvalues),
+                warps: Vec::new(),
             },
             Metric::Dense(matrix) => {
                 let scale: Vec<f64> = (0..dim).map(|index| matrix[(index, index)].sqrt()).collect();
@@ -54,6 +58,7 @@ impl Whitening {
                     scale,
                     directions: flatten(vectors.as_ref()),
                     stretch: roots(&values),
+                    warps: Vec::new(),
                 }
             }
         })

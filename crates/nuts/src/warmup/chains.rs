@@ -38,7 +38,8 @@ pub(crate) trait Ensemble {
 
     fn run(&mut self, order: &Order<'_>) -> Result<Vec<Record>, NutsError>;
 
-    /// Lets the density choose new coordinates, and rewrites `draws` in them.
+    /// Lets the density choose new coordinates, and rewrites the unwarped `draws` in them. A new
+    /// metric must follow.
     fn adapt_coordinates(&mut self, draws: &mut Draws) -> Result<bool, NutsError>;
 }
 
@@ -56,7 +57,15 @@ impl<T: Target> Chains<T> {
         guess.check(dim)?;
         let metric = nuts.metric.as_ref().unwrap_or(&guess);
         let mut whitening = Whitening::new(metric, vec![0.0; dim])?;
-        let points = starting_points(nuts, &mut density.clone(), plan)?;
+        let mut points = starting_points(nuts, &mut density.clone(), plan)?;
+        whitening.warps =
+            nuts.earlier.as_ref().map(|earlier| earlier.warps.clone()).unwrap_or_default();
+        for (point, warp) in (0..points.len())
+            .step_by(dim)
+            .flat_map(|point| whitening.warps.iter().map(move |warp| (point, warp)))
+        {
+            points[point + warp.index] = warp.invert(points[point + warp.index]);
+        }
         whitening.centre = moments(&points, dim).0;
 
         let (size, width) = (batch_width(density), density.names().len());
@@ -113,9 +122,11 @@ impl<T: Target> Ensemble for Chains<T> {
         let size = self.density().dim() * batch_width(self.density());
         let monitor = &self.monitor;
         let work = |(batch, points): (&mut Batch<T>, &[f64])| {
+            if let Some(whitening) = order.whitening {
+                batch.driver.set_whitening(whitening);
+            }
             let record = batch.guarded(|driver, density| {
-                if let Some(whitening) = order.whitening {
-                    driver.set_whitening(whitening);
+                if order.whitening.is_some() {
                     driver.place(density, points)?;
                 }
                 driver.tree.step_size = Lanes::splat(order.step_size);
@@ -134,6 +145,7 @@ impl<T: Target> Ensemble for Chains<T> {
     }
 
     fn adapt_coordinates(&mut self, draws: &mut Draws) -> Result<bool, NutsError> {
+        self.batches.iter_mut().for_each(|batch| batch.driver.warps.clear());
         let (positions, gradients) = (&mut draws.positions, &mut draws.gradients);
         if !self.batches[0]
             .guarded(|_, density| Ok(density.adapt_coordinates(positions, gradients)))?

@@ -5,6 +5,7 @@ mod choice;
 mod fisher;
 mod outcome;
 mod schedule;
+mod skew;
 mod state;
 mod step_size;
 mod window;
@@ -26,7 +27,7 @@ use state::Warmup;
 pub struct Tuning {
     /// The step size of every chain.
     pub step_size: f64,
-    /// The metric of every chain.
+    /// The metric of every chain. For a skewed coordinate it holds near that coordinate's mean.
     pub metric: Metric,
     /// The acceptance aimed for, which divergences may have raised.
     pub target_acceptance: f64,

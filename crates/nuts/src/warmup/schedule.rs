@@ -26,7 +26,8 @@ const STEP_WINDOWS: usize = 8;
 const CENTRING_WINDOWS: [usize; 5] = [0, 1, 3, 6, 9];
 /// Higher acceptance targets, each taken up when more than this share of transitions is refined.
 const CAUTIOUS_TARGETS: [(f64, f64); 3] = [(0.9, 0.05), (0.95, 0.05), (0.98, 0.2)];
-/// From this many dimensions on, trajectories on a well-whitened posterior all turn together.
+/// From this many dimensions on, trajectories on a well-whitened posterior all turn together. In
+/// fewer, only a longer step gains.
 const CONCERTED_DIM: usize = 20;
 /// The step is fitted to the doublings only if no coordinate's travel time is above this...
 const QUICK_TRAVEL: f64 = 1.4;
@@ -141,11 +142,7 @@ impl Warmup<'_> {
     fn fit_step_to_doublings(&mut self, travel_time: f64) -> Result<bool, NutsError> {
         let is_free = self.nuts.step_size.is_none() && self.nuts.target_acceptance.is_none();
         // A slow coordinate gains from every step of a long trajectory.
-        if !is_free
-            || self.target != self.nuts.target()
-            || self.draws.dim < CONCERTED_DIM
-            || travel_time > QUICK_TRAVEL
-        {
+        if !is_free || self.target != self.nuts.target() || travel_time > QUICK_TRAVEL {
             return Ok(false);
         }
         let (tuned, before) = (self.step_size, self.last);
@@ -157,11 +154,14 @@ impl Warmup<'_> {
         else {
             return Ok(false);
         };
+        if self.draws.dim < CONCERTED_DIM && step_size < 1.05 * tuned {
+            return Ok(false);
+        }
         self.step_size = step_size;
         self.window(SHORTEST_WINDOW, self.moves(0.0))?;
-        let is_kept = self.last.steps < 1.3 * steps
-            && self.last.acceptance > 0.6
-            && self.last.divergences == 0;
+        let Outcome { acceptance, divergences, refined, .. } = self.last;
+        let is_kept =
+            self.last.steps < 1.3 * steps && acceptance > 0.6 && divergences == 0 && refined < 0.1;
         (self.step_size, self.last) = match is_kept {
             true => (step_size, Outcome { mixing_time: travel_time, ..self.last }),
             false => (tuned, before),
@@ -172,8 +172,9 @@ impl Warmup<'_> {
     /// Transitions for each draw, such that short chains still look converged. Where steps had to
     /// be cautious, chains also linger in rare places that warm-up seldom saw.
     pub fn thinning(&self) -> usize {
-        let share = if self.target > self.nuts.target() { 0.8 } else { 0.5 };
-        (share * self.last.mixing_time).clamp(1.0, THIN_LIMIT) as usize
+        let time = self.last.mixing_time;
+        let thin = if self.target > self.nuts.target() { time - 1.0 } else { 0.5 * time };
+        thin.clamp(1.0, THIN_LIMIT) as usize
     }
 
     /// A window that ends with new coordinates and a new metric.

@@ -6,6 +6,7 @@ use super::chains::{Ensemble, Order};
 use super::choice::Costs;
 use super::fisher::fit;
 use super::outcome::{History, Outcome, drift_and_scatter, mixing_times};
+use super::skew::fit_warps;
 use super::step_size::{StepAdapter, ideal_step, pool};
 use super::window::{Draws, Record};
 use crate::error::NutsError;
@@ -149,13 +150,17 @@ impl<'a> Warmup<'a> {
     /// Fits the metric to the stored draws, in new coordinates if `may_recentre` and the density
     /// offers some.
     pub fn refit(&mut self, may_recentre: bool) -> Result<(), NutsError> {
+        self.draws.unwarp(&self.whitening.warps);
         if may_recentre && self.ensemble.adapt_coordinates(&mut self.draws)? {
             self.gradients += self.draws.count() as u64;
             self.histories.fill(History::NONE);
         }
+        // Chains on their way in make any posterior look skewed.
+        let warps = if self.is_falling { Vec::new() } else { fit_warps(&self.draws) };
+        self.draws.warp(&warps);
         self.ensemble.points().copy_from_slice(self.draws.last());
         let rank = self.whitening.stretch.len();
-        self.whitening = fit(&self.draws, &self.whitening, &self.costs());
+        self.whitening = Whitening { warps, ..fit(&self.draws, &self.whitening, &self.costs()) };
         self.is_whitening_new = true;
         if self.nuts.step_size.is_none() && self.whitening.stretch.len() > 2 * rank {
             // So much richer a metric should allow a longer step.

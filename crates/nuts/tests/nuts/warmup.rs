@@ -93,3 +93,25 @@ fn the_step_meets_its_acceptance_target() {
         assert!(((1.0 - mean) / (1.0 - target)).ln().abs() < 0.45, "{mean} for {target}");
     }
 }
+
+#[test]
+fn a_skewed_coordinate_is_straightened_and_keeps_its_distribution() {
+    // The logarithm of a unit exponential: its mean is minus Euler's constant, its variance π²/6.
+    let density = tercet_model::density_fn(1, |x, gradient| {
+        gradient[0] = 1.0 - x[0].exp();
+        x[0] - x[0].exp()
+    });
+    let sample = sample(&Nuts::default(), &density, &plan(6, 200, None), &[200]);
+    let means: Vec<f64> =
+        sample.chains.iter().map(|chain| chain.concat().iter().sum::<f64>() / 200.0).collect();
+    let error = means.iter().sum::<f64>() / 200.0 + 0.577_215_664_9;
+    let variance =
+        means.iter().map(|mean| (mean + 0.577_215_664_9_f64).powi(2)).sum::<f64>() / 200.0;
+    // The chains are independent, so a correct sampler exceeds |z| = 4.5 for 1 seed in 10^5.
+    assert!(error.abs() < 4.5 * (variance / 200.0).sqrt(), "the mean is off by {error}");
+    let reported = sample.statistics.iter().map(|each| each.log_density).sum::<f64>() / 4e4;
+    // The mean log density is that mean less 1, and has a standard error near 0.007.
+    assert!((reported + 1.577_215_664_9).abs() < 0.04, "{reported}");
+    // Unwarped, no step above 1 is stable enough on the steep side.
+    assert!(sample.tuning.step_size > 1.1, "{:?}", sample.tuning);
+}
