@@ -3,10 +3,11 @@
 use faer::{Mat, MatRef};
 use rand::RngExt;
 
+use crate::cavi::lbfgs::{Lbfgs, climb};
 use crate::gibbs::{Block, Effort, GibbsError, Leftover, State, Variable, read_into};
 use crate::model::linear_algebra::cholesky;
 use crate::model::random::Stream;
-use crate::model::{Conditional, LogDensity};
+use crate::model::{Conditional, DensityError, LogDensity};
 use crate::nuts::{Metric, Nuts, Transition, fisher_metric};
 
 /// Above the usual 0.8, because one step must suit every value of the other blocks.
@@ -16,6 +17,9 @@ const FIRST_WINDOW: usize = 15;
 const SWEEPS_FOR_DENSE: usize = 4;
 const MOST_DENSE: usize = 100;
 const START_ATTEMPTS: i32 = 100;
+const CLIMB_LIMIT: usize = 200;
+/// A climb is kept if it gains this much log density for each coordinate.
+const FAR: f64 = 100.0;
 
 /// Dual averaging of the log step size (Hoffman and Gelman 2014).
 #[derive(Clone, Default)]
@@ -51,10 +55,31 @@ struct Warmup {
     changes: [Vec<f64>; 2],
 }
 
+/// The conditional in coordinates that are each divided by a unit.
+struct Rescaled {
+    density: Conditional,
+    units: Vec<f64>,
+    position: Vec<f64>,
+}
+
+impl LogDensity for Rescaled {
+    fn dim(&self) -> usize {
+        self.units.len()
+    }
+
+    fn log_density(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, DensityError> {
+        self.position.clear();
+        self.position.extend(point.iter().zip(&self.units).map(|(own, unit)| own * unit));
+        let value = self.density.log_density(&self.position, gradient);
+        gradient.iter_mut().zip(&self.units).for_each(|(slope, unit)| *slope *= unit);
+        value
+    }
+}
+
 pub(super) struct Hamiltonian {
     tuned: Tuned,
     /// Made from the rest when it is first needed.
-    transition: Option<Transition<Conditional>>,
+    transition: Option<Transition<Rescaled>>,
 }
 
 #[derive(Clone)]
@@ -113,6 +138,20 @@ impl Tuned {
         let value = self.density.log_density(&self.position, &mut gradient);
         self.effort.gradients += 1;
         Ok((value.map_err(GibbsError::custom)?, gradient))
+    }
+
+    /// Far out in a tail the energy is too large to keep its digits, and every transition fails.
+    fn climb(&mut self) -> Result<(), GibbsError> {
+        let (mut climbs, near) = ([Lbfgs::new(self.position.clone())], self.position.len() as f64);
+        let start = self.gradient()?.0;
+        let gradients = climb(&mut self.density, &mut climbs, CLIMB_LIMIT, &mut |_, own| {
+            own.expected_gain() > near
+        });
+        self.effort.gradients += gradients.map_err(GibbsError::custom)?;
+        if climbs[0].value() - start > FAR * near {
+            self.position.copy_from_slice(climbs[0].point());
+        }
+        Ok(())
     }
 
     /// Learns from a transition that began at `before`. Returns whether the metric changed.
@@ -181,12 +220,35 @@ impl Block for Hamiltonian {
             Some(transition) => transition,
             none => {
                 let nuts = Nuts::default().step_size(own.step_size).metric(own.metric.clone());
-                none.insert(nuts.transition(own.density.clone()).map_err(GibbsError::custom)?)
+                let (units, position) = (own.position.clone(), Vec::new());
+                let rescaled = Rescaled { density: own.density.clone(), units, position };
+                none.insert(nuts.transition(rescaled).map_err(GibbsError::custom)?)
             }
         };
-        transition.density_mut().given(state.values());
+        // Where another block has made a prior narrower than the metric, the metric narrows with it.
+        let Rescaled { density, units, .. } = transition.density_mut();
+        density.given(state.values());
+        for (at, scale) in own.density.prior_scales(state.values()).enumerate() {
+            let variance = match &own.metric {
+                Metric::Dense(matrix) => matrix[(at, at)],
+                Metric::Diagonal(variances) => variances[at],
+                _ => 1.0,
+            };
+            units[at] = (variance.sqrt() / scale).hypot(1.0).recip().max(1e-150);
+            own.position[at] /= units[at];
+        }
         let last =
             transition.step(&mut own.position, own.step_size, rng).map_err(GibbsError::custom)?;
+        own.position
+            .iter_mut()
+            .zip(&transition.density_mut().units)
+            .for_each(|(own, unit)| *own *= unit);
+        if last.is_divergent
+            && last.acceptance == 0.0
+            && own.warmup.as_ref().is_some_and(|own| own.left > 0)
+        {
+            own.climb()?;
+        }
         own.effort.gradients += 1 + u64::from(last.steps);
         own.effort.divergences += u64::from(last.is_divergent);
         own.density.write(&own.position, state.values_mut());

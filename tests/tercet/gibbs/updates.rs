@@ -165,6 +165,31 @@ fn an_autoregression_of_centred_innovations_beside_a_short_walk() {
 }
 
 #[test]
+fn correlated_slopes_whose_scales_are_sliced_with_the_effects_integrated_out() {
+    assert_right(
+        &["factor, scales | z, sigma: NUTS", "integrated out to slice factor, scales, sigma"],
+        |m| {
+            let factor = m.param("factor", Lkj::cholesky(2, 2.0));
+            let scales = m.params("scales", 2, HalfNormal::new(1.0));
+            let z = m.params("z", (2, 4), Normal::new(0.0, 1.0));
+            let sigma = m.param("sigma", LogNormal::new(-1.0, 0.5));
+            let (u, group) = ((scales.as_column() * factor.dot(z)).transpose(), groups(16, 4, 1));
+            let mean = u.column(0).at(&group) + u.column(1).at(&group) * normals(16, 2);
+            m.observe("y", Normal::new(mean, sigma), [0.0; 16]);
+        },
+    );
+}
+
+#[test]
+fn a_scale_that_is_sliced_given_the_weights_of_logistic_rows() {
+    assert_right(&["Pólya-Gamma", "integrated out to slice tau"], |m| {
+        let tau = m.param("tau", HalfNormal::new(2.0));
+        let u = m.params("u", 8, Normal::new(0.5, tau));
+        m.observe("k", Binomial::logit(6, u), [0; 8]);
+    });
+}
+
+#[test]
 fn a_horseshoe_with_more_coefficients_than_rows() {
     assert_right(
         &["more coefficients than rows", "slice sampling, with the effects rescaled"],

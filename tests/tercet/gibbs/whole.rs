@@ -127,3 +127,46 @@ fn chains_of_a_mixture_that_differ_only_in_their_labels_are_not_called_converged
     };
     assert!(fit(true).is_reliable() && !fit(false).is_reliable());
 }
+
+#[track_caller]
+fn assert_mixes(least_share: f64, model: &Model) {
+    let fit = gibbs().draws(4_000).sample(model).unwrap();
+    let is_quick = fit.summary().min_ess() > least_share * 4_000.0;
+    assert!(is_quick && fit.divergences() == 0, "{}", fit.summary());
+}
+
+/// Given its levels, the step of a walk of 100 is known to 7%, where its posterior spans decades.
+#[test]
+fn the_step_of_a_walk_that_is_written_by_differences_mixes() {
+    let model = build(|m| {
+        let (step, x) = (m.param("step", HalfNormal::new(1.0)), m.params("x", 100, Flat::new()));
+        m.observe("differences", Normal::new(x.slice(1..) - x.slice(..99), step), [0.0; 99]);
+        m.observe("y", Normal::new(x, 1.0), normals(100, 1));
+    });
+    assert_mixes(0.2, &model);
+}
+
+#[test]
+fn nuts_within_a_sweep_follows_a_group_scale_towards_zero() {
+    let model = build(|m| {
+        let tau = m.param("tau", HalfNormal::new(0.3));
+        m.observe("k", Poisson::log(m.params("u", 20, Normal::new(0.0, tau))), [1; 20]);
+    });
+    assert_mixes(0.1, &model);
+}
+
+#[test]
+fn nuts_within_a_sweep_tunes_itself_in_any_units() {
+    for unit in [1e-9, 1.0, 1e9] {
+        let model = build(|m| {
+            let (a, b) =
+                (m.param("a", Normal::new(0.0, unit)), m.param("b", Laplace::new(0.0, unit)));
+            m.observe(
+                "y",
+                Normal::new(a + b * normals(50, 2), unit),
+                m.value(normals(50, 1)) * unit,
+            );
+        });
+        assert_mixes(0.1, &model);
+    }
+}

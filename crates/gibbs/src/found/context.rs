@@ -22,7 +22,7 @@ pub(super) struct Context<'a> {
     pub latents: Vec<Option<Variable>>,
     /// For each variable, the parameters in its density, and the variables whose density it is in.
     involved: Vec<Vec<usize>>,
-    children: Vec<Vec<usize>>,
+    pub children: Vec<Vec<usize>>,
     rows: Vec<OnceCell<Option<Arc<Rows>>>>,
 }
 

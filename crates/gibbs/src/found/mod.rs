@@ -105,10 +105,10 @@ fn conditional_blocks(context: &Context<'_>) -> Result<(Blocks, Vec<usize>), Gib
             None => {}
         }
     }
-    let (mut gaussians, mut joint): (Blocks, Vec<usize>) = Default::default();
+    let (mut gaussians, mut joint) = (Vec::new(), Vec::new());
     for group in groups.into_iter().flat_map(|group| gaussian::split_wide(context, group)) {
         if let Some(block) = GaussianBlock::new(context, &group) {
-            gaussians.push(Box::new(block));
+            gaussians.push(block);
             joint.extend(group);
         }
     }
@@ -127,12 +127,14 @@ fn conditional_blocks(context: &Context<'_>) -> Result<(Blocks, Vec<usize>), Gib
             && gaussian::can_join(context, unknown, &[])
             && let Some(block) = GaussianBlock::new(context, &[unknown.variable])
         {
-            gaussians.push(Box::new(block));
+            gaussians.push(block);
         } else {
             Vec::push(&mut leftover, unknown.variable);
         }
     }
-    blocks.extend(gaussians);
+    blocks.extend(
+        gaussians.into_iter().map(|block| gaussian::with_parameters(context, block, &joint)),
+    );
     Ok((blocks, leftover))
 }
 

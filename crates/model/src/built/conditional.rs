@@ -18,7 +18,7 @@ use crate::transform::{CholeskyFactor, CorrelationFactor, Ordered, Simplex, Tran
 pub struct Conditional {
     model: Model,
     shared: Arc<Shared>,
-    /// The lower and upper bound of each parameter in turn.
+    /// The lower and upper bound of each parameter in turn, and then the prior scale of each.
     bounds: Function,
     /// A draw, and then a position of the whole model.
     input: Vec<f64>,
@@ -79,6 +79,19 @@ impl Model {
                 bounds.push(bound.unwrap_or_else(|| lowering.compiled.number(none)));
             }
         }
+        for variable in free() {
+            let scale = variable.coordinates.as_ref().and_then(|own| Some(own.standardised?.scale));
+            let is_given = |&scale: &NodeId| {
+                !graph.is_fixed(scale)
+                    && graph.unknowns_in([scale]).iter().all(|at| !variables.contains(at))
+            };
+            bounds.push(match scale.filter(is_given) {
+                Some(scale) => {
+                    lowering.lower(scale).map_err(|problem| problem.within(&variable.name))?
+                }
+                None => lowering.compiled.number(f64::INFINITY),
+            });
+        }
         Ok(Conditional {
             model: self.clone(),
             bounds: Function::new(graph, lowering.compiled.nodes, width, &bounds),
@@ -132,6 +145,20 @@ impl Conditional {
     /// The parameters, in order.
     pub fn variables(&self) -> &[usize] {
         &self.shared.variables
+    }
+
+    /// The number of coordinates of each parameter.
+    pub fn sizes(&self) -> impl Iterator<Item = usize> {
+        self.shared.coordinates.iter().map(Range::len)
+    }
+
+    /// For each coordinate, the scale of its prior at `draw` if other parameters set it, and
+    /// otherwise infinity.
+    pub fn prior_scales(&mut self, draw: &[f64]) -> impl Iterator<Item = f64> {
+        let (function, coordinates) = (self.bounds.run(draw), &self.shared.coordinates);
+        coordinates.iter().enumerate().flat_map(move |(index, own)| {
+            function.output(2 * coordinates.len() + index).iter().copied().cycle().take(own.len())
+        })
     }
 
     /// Takes the other parameters' values from the start of `draw`.
@@ -219,7 +246,7 @@ fn unconstrain(
 
 impl LogDensity for Conditional {
     fn dim(&self) -> usize {
-        self.shared.coordinates.iter().map(Range::len).sum()
+        self.sizes().sum()
     }
 
     fn log_density(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, DensityError> {

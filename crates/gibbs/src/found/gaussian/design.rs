@@ -74,7 +74,12 @@ pub(super) fn is_wide(parts: &[Part], dim: usize) -> bool {
 }
 
 /// The draw of Bhattacharya, Chakraborty and Mallick (2016), in time `rows² · coordinates`.
-pub(super) fn draw_wide(parts: &[Part], step: &mut [f64], rng: &mut Stream) -> Option<()> {
+/// With no noise it is the mean. Returns the log determinant of the precision.
+pub(super) fn solve_wide(
+    parts: &[Part],
+    step: &mut [f64],
+    mut noise: impl FnMut() -> f64,
+) -> Option<f64> {
     let (singles, wide): (Vec<_>, Vec<_>) = rows(parts)?.partition(|row| row.is_single());
     let mut sds = vec![0.0; step.len()];
     step.fill(0.0);
@@ -86,11 +91,11 @@ pub(super) fn draw_wide(parts: &[Part], step: &mut [f64], rng: &mut Stream) -> O
     // From here on the step is in units of the prior's standard deviations.
     for (sd, step) in sds.iter_mut().zip(step.iter_mut()) {
         *sd = sd.sqrt().recip();
-        *step = *step * *sd + normal(rng);
+        *step = *step * *sd + noise();
     }
     let (mut design, mut gaps) = (Mat::zeros(step.len(), wide.len()), Mat::zeros(wide.len(), 1));
     for (index, row) in wide.iter().enumerate() {
-        let (column, mut gap) = (design.col_as_slice_mut(index), row.target() - normal(rng));
+        let (column, mut gap) = (design.col_as_slice_mut(index), row.target() - noise());
         for (at, entry) in row.entries() {
             column[at] += entry * sds[at];
             gap -= entry * sds[at] * step[at];
@@ -117,8 +122,11 @@ pub(super) fn draw_wide(parts: &[Part], step: &mut [f64], rng: &mut Stream) -> O
     solve_transposed(factor.as_ref(), gaps.as_mut());
     let result = faer::MatMut::from_column_major_slice_mut(step, sds.len(), 1);
     multiply_into(result, Accum::Add, design.as_ref(), gaps.as_ref());
+    let logs =
+        (0..wide.len()).map(|at| factor[(at, at)].abs().ln()).chain(sds.iter().map(|sd| -sd.ln()));
+    let ln_det = 2.0 * logs.sum::<f64>();
     step.iter_mut().zip(sds).for_each(|(step, sd)| *step *= sd);
-    step.iter().all(|step| step.is_finite()).then_some(())
+    step.iter().all(|step| step.is_finite()).then_some(ln_det)
 }
 
 /// The draw by QR of the rows, which loses half the digits that the precision's factor does. It is

@@ -3,6 +3,7 @@
 //! Every method draws a Newton step from the current values, with the gradient taken from
 //! residuals, so data far from zero costs no digits.
 
+mod collapsed;
 mod design;
 mod gram;
 mod system;
@@ -20,6 +21,7 @@ use super::live::Live;
 use super::rows::Spread;
 use crate::draw::normal;
 use crate::{Block, GibbsError, State, Variable};
+pub(super) use collapsed::with_parameters;
 use gram::Gram;
 use system::System;
 
@@ -66,6 +68,7 @@ pub(super) fn split_wide(context: &Context<'_>, group: Vec<usize>) -> Vec<Vec<us
 /// One term's part of the block.
 #[derive(Clone)]
 struct Part {
+    term: usize,
     live: Live,
     /// Each monomial's coordinate, and the monomial without it.
     coordinates: Arc<[u32]>,
@@ -91,6 +94,7 @@ fn parts(context: &Context<'_>, group: &[usize]) -> Option<(Vec<Part>, Vec<usize
         let rows = context.rows(term)?;
         let monomials = rows.residual.monomials.iter();
         Some(Part {
+            term,
             live: Live::new(rows),
             coordinates: monomials
                 .map(|own| own.iter().find_map(coordinate).unwrap_or(NONE))
@@ -214,21 +218,40 @@ impl GaussianBlock {
         })
     }
 
+    fn refresh(&mut self, state: &State) -> Result<(), GibbsError> {
+        self.parts.iter_mut().try_for_each(|part| {
+            part.multipliers.evaluate(state.values());
+            part.live.refresh(state)
+        })
+    }
+
+    /// Sums the gradient and the precision.
+    fn assemble(&mut self) {
+        self.vector.fill(0.0);
+        self.parts.iter_mut().for_each(|part| part.add_gradient(&mut self.vector));
+        if self.settled.is_none() {
+            self.system.entries.fill(0.0);
+            for (gram, part) in self.grams.iter_mut().zip(&self.parts) {
+                gram.add(part, &mut self.system.entries);
+            }
+        }
+    }
+
+    fn take_step(&mut self, state: &mut State) {
+        for (series, first) in &self.series {
+            series.difference(&mut self.vector[*first..][..series.places.len()]);
+        }
+        let values = state.values_mut();
+        self.places.iter().zip(&self.vector).for_each(|(&place, step)| values[place] += step);
+    }
+
     /// Leaves the step in `vector`; `None` if the conditional is improper.
     fn draw_step(&mut self, state: &State, rng: &mut Stream) -> Option<()> {
-        let Self { parts, system, vector, places, .. } = self;
         if let Method::Wide = self.method {
-            return design::draw_wide(parts, vector, rng);
+            return design::solve_wide(&self.parts, &mut self.vector, || normal(rng)).map(drop);
         }
-        vector.fill(0.0);
-        parts.iter_mut().for_each(|part| part.add_gradient(vector));
-        if self.settled.is_none() {
-            system.entries.fill(0.0);
-            self.grams
-                .iter_mut()
-                .zip(&*parts)
-                .for_each(|(gram, part)| gram.add(part, &mut system.entries));
-        }
+        self.assemble();
+        let Self { parts, system, vector, places, .. } = self;
         match &mut self.method {
             Method::Cholesky(factor) => {
                 let is_sound = self.settled.unwrap_or_else(|| factor.refactor(&system.entries));
@@ -282,20 +305,14 @@ impl Block for GaussianBlock {
     }
 
     fn update(&mut self, state: &mut State, rng: &mut Stream) -> Result<(), GibbsError> {
-        for part in &mut self.parts {
-            part.live.refresh(state)?;
-            part.multipliers.evaluate(state.values());
-            if let Method::Iterative = self.method {
-                part.perturb(rng)?;
-            }
+        self.refresh(state)?;
+        if let Method::Iterative = self.method {
+            self.parts.iter_mut().try_for_each(|part| part.perturb(rng))?;
         }
         self.draw_step(state, rng)
             .ok_or_else(|| GibbsError::Improper { name: self.name.to_string() })?;
-        for (series, first) in &self.series {
-            series.difference(&mut self.vector[*first..][..series.places.len()]);
-        }
+        self.take_step(state);
         let values = state.values_mut();
-        self.places.iter().zip(&self.vector).for_each(|(&place, step)| values[place] += step);
         if let Method::Truncated(bounds, _) = &self.method {
             for (&place, &[lower, upper]) in self.places.iter().zip(&**bounds) {
                 values[place] = values[place].max(lower).min(upper);
