@@ -105,7 +105,8 @@ fn nuts_refuses_a_discrete_parameter_by_name() {
 #[test]
 fn a_model_with_no_posterior_is_an_error_that_names_the_variable() {
     let message = |define: fn(&Builder)| gibbs().sample(&build(define)).unwrap_err().to_string();
-    let cases: [(fn(&Builder), &str); 4] = [
+    type Definition = fn(&Builder);
+    let cases: [(Definition, &str); 4] = [
         (|m| _ = m.param("free", Flat::new()), "`free` is improper"),
         (
             |m| _ = m.observe("y", Normal::new(1.0, m.param("sd", Flat::positive())), [1, 1]),

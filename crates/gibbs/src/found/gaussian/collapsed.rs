@@ -47,13 +47,19 @@ impl Parameter {
     }
 }
 
+/// The parameters' conditional is compiled when the first chain needs it.
+struct Source {
+    model: Model,
+    numbers: Vec<usize>,
+    density: OnceLock<Result<Conditional, BuildError>>,
+}
+
 #[derive(Clone)]
 struct Collapsed {
     block: GaussianBlock,
     names: String,
     parameters: Vec<Parameter>,
-    /// The model, the parameters' numbers, and their conditional once it is needed.
-    source: Arc<(Model, Vec<usize>, OnceLock<Result<Conditional, BuildError>>)>,
+    source: Arc<Source>,
     density: Option<Conditional>,
     /// Whether each of the block's parts is among the terms of that conditional.
     is_counted: Vec<bool>,
@@ -111,7 +117,11 @@ pub(in crate::found) fn with_parameters(
         names: numbers.iter().map(|&number| context.name(number)).collect::<Vec<_>>().join(", "),
         parameters: chosen.iter().map(parameter).collect(),
         is_counted: block.parts.iter().map(|part| is_counted(part.term)).collect(),
-        source: Arc::new((context.model.clone(), numbers, OnceLock::new())),
+        source: Arc::new(Source {
+            model: context.model.clone(),
+            numbers,
+            density: OnceLock::new(),
+        }),
         density: None,
         warmup: None,
         block,
@@ -150,7 +160,9 @@ impl Collapsed {
         let Self { block, parameters, source, density, is_counted, .. } = self;
         let density = match density {
             Some(density) => density,
-            none => none.insert(source.2.get_or_init(|| source.0.conditional(&source.1)).clone()?),
+            none => none.insert(
+                source.density.get_or_init(|| source.model.conditional(&source.numbers)).clone()?,
+            ),
         };
         let (before, sizes) = (state.values().to_vec(), density.sizes().collect::<Vec<_>>());
         let (mut position, mut gradient) = (vec![0.0; density.dim()], vec![0.0; density.dim()]);
