@@ -37,6 +37,10 @@ pub enum Error {
     /// A built model has a mistake, or cannot do what was asked.
     #[error(transparent)]
     Model(#[from] crate::model::BuildError),
+    /// A formula, family or prior is mistaken, or the table cannot support it.
+    #[cfg(feature = "tables")]
+    #[error(transparent)]
+    Formula(#[from] crate::formula::FormulaError),
     /// An engine's own error; `downcast_ref` recovers its type.
     #[error(transparent)]
     Engine(Box<dyn std::error::Error + Send + Sync>),

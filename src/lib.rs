@@ -15,6 +15,8 @@ pub mod engines;
 mod error;
 pub mod files;
 mod fit;
+#[cfg(feature = "tables")]
+pub mod formula;
 #[cfg(feature = "plots")]
 pub mod plot;
 mod predict;

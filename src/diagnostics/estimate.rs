@@ -37,6 +37,14 @@ pub struct Estimate {
     pub undefined: Option<Undefined>,
 }
 
+impl Estimate {
+    /// The numbers of a summary's row, in the order of [`Summary::COLUMNS`](super::Summary::COLUMNS).
+    pub fn numbers(&self) -> [f64; 9] {
+        let Self { mean, sd, q5, median, q95, mcse_mean, ess_bulk, ess_tail, rhat, .. } = *self;
+        [mean, sd, q5, median, q95, mcse_mean, ess_bulk, ess_tail, rhat]
+    }
+}
+
 /// Why a value has no R-hat and no effective sample size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -77,6 +77,16 @@ impl Summary {
         &self.warnings
     }
 
+    /// The first `rows` rows, without the verdict.
+    pub fn table(&self, rows: usize) -> impl fmt::Display {
+        fmt::from_fn(move |formatter| self.write_table(formatter, rows))
+    }
+
+    /// The verdict, its reasons and the notes, without the table.
+    pub fn verdict(&self) -> impl fmt::Display {
+        fmt::from_fn(|formatter| self.write_verdict(formatter))
+    }
+
     fn write_table(&self, formatter: &mut fmt::Formatter<'_>, shown: usize) -> fmt::Result {
         let header =
             ["", "mean", "sd", "5%", "50%", "95%", "mcse", "ess_bulk", "ess_tail", "r_hat"];
@@ -100,6 +110,24 @@ impl Summary {
         }
         Ok(())
     }
+
+    fn write_verdict(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (chains, per_chain) = (self.chains, self.per_chain);
+        let plural = if chains == 1 { "" } else { "s" };
+        write!(formatter, "{chains} chain{plural} of {per_chain} draws. ")?;
+        if self.is_reliable() {
+            write!(
+                formatter,
+                "Reliable: R-hat <= {MOST_RHAT}, ESS >= {LEAST_ESS}, and no other check failed."
+            )?;
+        } else if self.warnings.iter().all(Warning::is_caveat) {
+            write!(formatter, "Converged, but NOT RELIABLE as the posterior:")?;
+        } else {
+            write!(formatter, "NOT RELIABLE:")?;
+        }
+        self.warnings.iter().try_for_each(|warning| write!(formatter, "\n- {warning}"))?;
+        self.notes.iter().try_for_each(|note| write!(formatter, "\nNote: {note}"))
+    }
 }
 
 impl fmt::Display for Summary {
@@ -109,19 +137,7 @@ impl fmt::Display for Summary {
         if let more @ 1.. = self.names.len().saturating_sub(shown) {
             writeln!(formatter, "... and {more} more, which `{{:#}}` prints")?;
         }
-        let (chains, per_chain) = (self.chains, self.per_chain);
-        let plural = if chains == 1 { "" } else { "s" };
-        write!(formatter, "\n{chains} chain{plural} of {per_chain} draws. ")?;
-        if self.is_reliable() {
-            write!(
-                formatter,
-                "Reliable: R-hat <= {MOST_RHAT}, ESS >= {LEAST_ESS}, and no other check failed."
-            )?;
-        } else {
-            write!(formatter, "NOT RELIABLE:")?;
-        }
-        self.warnings.iter().try_for_each(|warning| write!(formatter, "\n- {warning}"))?;
-        self.notes.iter().try_for_each(|note| write!(formatter, "\nNote: {note}"))
+        write!(formatter, "\n{}", self.verdict())
     }
 }
 
@@ -140,7 +156,7 @@ fn cells(name: &str, estimate: &Estimate) -> Vec<String> {
 }
 
 /// Prints `value` down to the place of the last of `digits` significant digits of `scale`.
-pub(crate) fn rounded(value: f64, scale: f64, digits: i32) -> String {
+pub fn rounded(value: f64, scale: f64, digits: i32) -> String {
     let exponent = |number: f64| number.abs().log10().floor().clamp(-400.0, 400.0) as i32;
     if !value.is_finite() || value == 0.0 {
         return value.to_string();

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::{FileProblem, unwritable, write_atomically};
 use crate::draws::INDEX_COLUMNS;
 use crate::engines::Trace;
-use crate::{Draws, Error};
+use crate::{Draws, Error, Summary};
 
 /// About how many numbers one thread formats at a time, and how many such blocks wait in memory.
 const BLOCK: usize = 1 << 14;
@@ -37,17 +37,33 @@ pub(super) fn is_formula(name: &str) -> bool {
     name.trim_start_matches('\'').trim_start().starts_with(['=', '+', '-', '@'])
 }
 
+/// A name as a cell that every spreadsheet takes as one piece of text.
+fn text_cell(name: &str) -> String {
+    let text = [if is_formula(name) { "'" } else { "" }, name].concat();
+    // Also quoted for the separators of other locales, whose spreadsheets would split there.
+    match text.contains([',', '"', '\n', '\r', ';', '\t', '|']) {
+        true => format!("\"{}\"", text.replace('"', "\"\"")),
+        false => text,
+    }
+}
+
 fn header(names: &[String]) -> Vec<u8> {
     let names = INDEX_COLUMNS.into_iter().chain(names.iter().map(String::as_str));
-    let cells = names.map(|name| {
-        let text = [if is_formula(name) { "'" } else { "" }, name].concat();
-        // Also quoted for the separators of other locales, whose spreadsheets would split there.
-        match text.contains([',', '"', '\n', '\r', ';', '\t', '|']) {
-            true => format!("\"{}\"", text.replace('"', "\"\"")),
-            false => text,
-        }
-    });
-    (cells.collect::<Vec<_>>().join(",") + "\n").into_bytes()
+    (names.map(text_cell).collect::<Vec<_>>().join(",") + "\n").into_bytes()
+}
+
+impl Summary {
+    /// The names of a row's [numbers](crate::diagnostics::Estimate::numbers) in a file.
+    pub const COLUMNS: [&str; 9] =
+        ["mean", "sd", "q5", "q50", "q95", "mcse_mean", "ess_bulk", "ess_tail", "rhat"];
+
+    /// Each value's name and [`COLUMNS`](Self::COLUMNS) as a line of CSV, at full precision.
+    pub fn csv_lines(&self) -> impl Iterator<Item = String> {
+        self.rows().map(|(name, estimate)| {
+            let numbers = estimate.numbers().map(|value| zmij::Buffer::new().format(value).to_owned());
+            format!("{},{}", text_cell(name), numbers.join(","))
+        })
+    }
 }
 
 /// A row's chain, iteration and draw, from 0, and its values.

@@ -1,6 +1,6 @@
 //! Numbers with either decimal mark, and with or without separators between thousands.
 
-const NOT_A_NUMBER: &str = "is not a number; correct it, or leave the cell empty";
+pub(super) const NOT_A_NUMBER: &str = "is not a number; correct it, or leave the cell empty";
 const AMBIGUOUS: &str = "could have a decimal mark or a thousands separator; save the file without separators, and with commas between cells";
 const MIXED: &str = "has a decimal mark that others in its column do not; use one throughout";
 /// What may stand between thousands, besides the mark that is not decimal.

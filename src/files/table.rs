@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use csv::StringRecord;
 
 use super::FileProblem;
-use super::decimal::{Decimal, parse};
+use super::decimal::{Decimal, NOT_A_NUMBER, parse};
 use crate::Error;
 
 /// The first lines, up to about this many bytes, show the delimiter and the header.
@@ -60,6 +60,15 @@ impl Table {
         let encoding = encoding_rs::Encoding::for_label(label).unwrap_or(encoding_rs::UTF_8);
         let text = encoding.decode(&bytes).0.into_owned();
         drop(bytes);
+        Self::parse(path, text)
+    }
+
+    /// A table from text in memory. Its errors call it `table`.
+    pub fn from_text(text: impl Into<String>) -> Result<Self, Error> {
+        Self::parse(Path::new("table"), text.into())
+    }
+
+    fn parse(path: &Path, text: String) -> Result<Self, Error> {
         let refuse = |problem: &str| FileProblem::Table(problem.into()).of(path);
         if text.contains('\0') {
             return Err(refuse("it is not text in a known encoding; save it as CSV in UTF-8"));
@@ -131,6 +140,16 @@ impl Table {
     /// The header's cells.
     pub fn names(&self) -> &[String] {
         &self.names
+    }
+
+    /// The whole file, decoded.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// An error that names this table's file.
+    pub(crate) fn refuse(&self, problem: String) -> Error {
+        FileProblem::Table(problem).of(&self.path)
     }
 
     /// The lines that start with `#`, without it.
@@ -238,6 +257,12 @@ impl<'a> Row<'a> {
             Err(_) if self.is_missing(column) => Ok(None),
             Err(problem) => Err(problem),
         }
+    }
+
+    /// Whether a problem from [`try_number`](Self::try_number) is plain text, and not a number
+    /// whose decimal mark is in doubt.
+    pub(crate) fn is_word(problem: &str) -> bool {
+        problem == NOT_A_NUMBER
     }
 
     /// An error that names this row's file and line.
