@@ -18,7 +18,7 @@ pub(crate) use mixing::mean;
 pub use psis::Psis;
 pub(crate) use ranks::Scores;
 pub use summary::Summary;
-pub(crate) use summary::rounded;
+pub use summary::rounded;
 pub(crate) use table::{TILE, Table};
 pub(crate) use warning::check_sampler;
 pub use warning::{LEAST_BFMI, LEAST_ESS, MOST_RHAT, Warning};

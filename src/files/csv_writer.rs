@@ -60,7 +60,8 @@ impl Summary {
     /// Each value's name and [`COLUMNS`](Self::COLUMNS) as a line of CSV, at full precision.
     pub fn csv_lines(&self) -> impl Iterator<Item = String> {
         self.rows().map(|(name, estimate)| {
-            let numbers = estimate.numbers().map(|value| zmij::Buffer::new().format(value).to_owned());
+            let numbers =
+                estimate.numbers().map(|value| zmij::Buffer::new().format(value).to_owned());
             format!("{},{}", text_cell(name), numbers.join(","))
         })
     }

@@ -24,7 +24,9 @@ impl Parser<'_> {
                     let label = failures.label.strip_suffix(&format!("-{}", successes.label));
                     (total.to_vec(), label.map(String::from))
                 }
-                None => ([&successes.steps[..], &failures.steps, &[Step::Operator("+")]].concat(), None),
+                None => {
+                    ([&successes.steps[..], &failures.steps, &[Step::Operator("+")]].concat(), None)
+                }
             };
             let label = label.unwrap_or_else(|| format!("{}+{}", successes.label, failures.label));
             return Ok((successes, Some(Variable { label, kind: Kind::Number, steps })));
@@ -39,7 +41,9 @@ impl Parser<'_> {
         if self.tokens.take(&["|"]).is_none() {
             return Ok((response, None));
         }
-        self.tokens.take_call(&["trials"]).ok_or_else(|| self.tokens.here("expected `trials(n)`"))?;
+        self.tokens
+            .take_call(&["trials"])
+            .ok_or_else(|| self.tokens.here("expected `trials(n)`"))?;
         Ok((response, Some(self.argument()?)))
     }
 
@@ -110,7 +114,10 @@ impl Parser<'_> {
                     let terms = ["factor", "scale", "offset"];
                     self.tokens.here(match terms.contains(&name) {
                         true => format!("`{name}()` must be a term, outside any other function"),
-                        false => format!("there is no function `{name}`; {}", suggestion(name, &[&names[..], &terms].concat())),
+                        false => format!(
+                            "there is no function `{name}`; {}",
+                            suggestion(name, &[&names[..], &terms].concat())
+                        ),
                     })
                 })?;
                 self.tokens.at += 1;
@@ -133,7 +140,9 @@ impl Parser<'_> {
             return Err(self.tokens.here("expected the name of a column"));
         };
         if !self.columns.contains(&name) {
-            let is_cut = |known: &&&str| known.strip_prefix(name).is_some_and(|rest| rest.starts_with([' ', '-']));
+            let is_cut = |known: &&&str| {
+                known.strip_prefix(name).is_some_and(|rest| rest.starts_with([' ', '-']))
+            };
             let advice = match self.columns.iter().find(is_cut) {
                 Some(whole) => format!("did you mean `{whole}`? Keep the backquotes around it"),
                 None => suggestion(name, self.columns),

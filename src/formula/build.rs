@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::Family;
 use super::design::{Rows, unreserved};
 use super::parameters::{Group, Parameter};
-use super::Family;
 use super::regression::Layout;
 use crate::model::builder::{Axis, Builder};
 use crate::model::distribution::{
@@ -73,9 +73,13 @@ impl<'m> Writer<'m> {
             if measured.column.is_intercept {
                 // The default prior is on the centred intercept, and a user's on the reported one.
                 let shift = if parameter.is_default { zero } else { at_centre };
-                *value = self.scaled(parameter, shift - parameter.origin, false) * parameter.unit + parameter.origin;
+                *value = self.scaled(parameter, shift - parameter.origin, false) * parameter.unit
+                    + parameter.origin;
             }
-            self.report(&parameter.name, if measured.column.is_intercept { *value - at_centre } else { *value });
+            self.report(
+                &parameter.name,
+                if measured.column.is_intercept { *value - at_centre } else { *value },
+            );
         }
         values
     }
@@ -83,11 +87,18 @@ impl<'m> Writer<'m> {
     /// The lower Cholesky factor of a group's correlations.
     fn correlation_factor(&self, group: &Group, shape: f64) -> Expr<'m> {
         let (m, size) = (self.m, group.columns.len());
-        let pairs = (0..size).flat_map(|earlier| (earlier + 1..size).map(move |later| (earlier, later)));
+        let pairs =
+            (0..size).flat_map(|earlier| (earlier + 1..size).map(move |later| (earlier, later)));
         if self.is_fitting {
-            let factor = m.param(&format!("factor of cor({})", group.effect_name(0)), Lkj::cholesky(size, shape));
+            let factor = m.param(
+                &format!("factor of cor({})", group.effect_name(0)),
+                Lkj::cholesky(size, shape),
+            );
             for (earlier, later) in pairs {
-                self.report(&group.correlation_name(earlier, later), factor.at(earlier).dot(factor.at(later)));
+                self.report(
+                    &group.correlation_name(earlier, later),
+                    factor.at(earlier).dot(factor.at(later)),
+                );
             }
             return factor;
         }
@@ -103,7 +114,10 @@ impl<'m> Writer<'m> {
     /// form in which NUTS chooses its centring.
     fn effects(&mut self, group: &Group, levels: &[String]) -> Vec<Expr<'m>> {
         let m = self.m;
-        let axis = *self.dimensions.entry(group.name.clone()).or_insert_with(|| m.dimension(&group.name, levels));
+        let axis = *self
+            .dimensions
+            .entry(group.name.clone())
+            .or_insert_with(|| m.dimension(&group.name, levels));
         let sds: Vec<_> = group.columns.iter().map(|column| self.positive(&column.1)).collect();
         let shape = group.correlation.as_ref().and_then(|parameter| parameter.prior.lkj_shape());
         let factor = shape.map(|shape| self.correlation_factor(group, shape));
@@ -112,7 +126,10 @@ impl<'m> Writer<'m> {
             let (mean, spread) = match factor.filter(|_| place > 0) {
                 Some(factor) => {
                     let entry = |column: usize| sd * factor.column(column).at(place);
-                    let parts = standardised.iter().enumerate().map(|(column, &earlier)| earlier * entry(column));
+                    let parts = standardised
+                        .iter()
+                        .enumerate()
+                        .map(|(column, &earlier)| earlier * entry(column));
                     (parts.fold(m.value(0.0), |sum, part| sum + part), entry(place))
                 }
                 None => (m.value(0.0), sd),
@@ -134,22 +151,38 @@ impl Layout {
     }
 
     /// The model of some of these rows.
-    pub(super) fn build(&self, rows: &Rows, range: Range<usize>, response: &[f64], purpose: Purpose) -> Result<Model, BuildError> {
+    pub(super) fn build(
+        &self,
+        rows: &Rows,
+        range: Range<usize>,
+        response: &[f64],
+        purpose: Purpose,
+    ) -> Result<Model, BuildError> {
         let (m, is_fitting) = (Model::builder(), purpose == Purpose::Fitting);
-        let mut writer = Writer { m: &m, is_fitting, dimensions: HashMap::new(), effects: Vec::new() };
+        let mut writer =
+            Writer { m: &m, is_fitting, dimensions: HashMap::new(), effects: Vec::new() };
         let mut parts = Vec::new();
         if !self.fixed.is_empty() {
-            let columns = self.fixed.iter().map(|(each, _)| (&each.column, if is_fitting { each.centre } else { 0.0 }));
+            let columns = self
+                .fixed
+                .iter()
+                .map(|(each, _)| (&each.column, if is_fitting { each.centre } else { 0.0 }));
             parts.push(m.value(rows.matrix(columns, range.clone())).dot(writer.coefficients(self)));
         }
         let own = self.own.iter().map(|parameter| writer.positive(parameter));
         let own: Vec<_> = own.map(|(scaled, unit)| scaled * unit).collect();
         for (group, labels) in self.groups.iter().zip(&rows.groups) {
             let codes = m.value(&labels.codes[range.clone()]);
-            for (effects, (each, _)) in writer.effects(group, &labels.levels).into_iter().zip(&group.columns) {
+            for (effects, (each, _)) in
+                writer.effects(group, &labels.levels).into_iter().zip(&group.columns)
+            {
                 let mut weights = vec![0.0; range.len()];
                 rows.write(&each.column, range.clone(), &mut weights);
-                parts.push(if each.column.parts.is_empty() { effects.at(codes) } else { effects.at(codes) * weights });
+                parts.push(if each.column.parts.is_empty() {
+                    effects.at(codes)
+                } else {
+                    effects.at(codes) * weights
+                });
             }
         }
         for (name, values, axis) in writer.effects.iter().filter(|_| is_fitting) {
@@ -157,20 +190,28 @@ impl Layout {
             m.label(name, *axis);
         }
         parts.extend(rows.offset.as_ref().map(|offset| m.value(&offset[range.clone()])));
-        let linear = parts.into_iter().reduce(|sum, part| sum + part).unwrap_or_else(|| m.value(vec![0.0; range.len()]));
+        let linear = parts
+            .into_iter()
+            .reduce(|sum, part| sum + part)
+            .unwrap_or_else(|| m.value(vec![0.0; range.len()]));
 
         let (name, trials) = (self.response_name(), &rows.trials[range.clone()]);
         if purpose == Purpose::Means {
-            m.derived(&name, match self.family {
-                Family::Gaussian | Family::Student => linear,
-                Family::Bernoulli | Family::Binomial => linear.logistic() * trials,
-                Family::Poisson | Family::NegativeBinomial => linear.exp(),
-            });
+            m.derived(
+                &name,
+                match self.family {
+                    Family::Gaussian | Family::Student => linear,
+                    Family::Bernoulli | Family::Binomial => linear.logistic() * trials,
+                    Family::Poisson | Family::NegativeBinomial => linear.exp(),
+                },
+            );
         } else {
             let likelihood = match self.family {
                 Family::Gaussian => Normal::new(linear, own[0]),
                 Family::Student => StudentT::new(own[1], linear, own[0]),
-                Family::Binomial if self.formula.trials.is_some() => Binomial::logit(trials, linear),
+                Family::Binomial if self.formula.trials.is_some() => {
+                    Binomial::logit(trials, linear)
+                }
                 Family::Bernoulli | Family::Binomial => Bernoulli::logit(linear),
                 Family::Poisson => Poisson::log(linear),
                 Family::NegativeBinomial => NegativeBinomial::log(linear, own[0]),
@@ -178,7 +219,10 @@ impl Layout {
             m.observe(&name, likelihood, response);
         }
         if !is_fitting {
-            m.label(&name, m.dimension("row of the table", rows.places[range].iter().map(|place| place + 1)));
+            m.label(
+                &name,
+                m.dimension("row of the table", rows.places[range].iter().map(|place| place + 1)),
+            );
         }
         m.build()
     }

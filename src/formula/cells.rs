@@ -47,7 +47,8 @@ impl Labels {
         self.codes.iter().for_each(|&code| is_used[code as usize] = true);
         let mut order: Vec<_> = (0..self.levels.len()).filter(|&at| is_used[at]).collect();
         order.sort_by_cached_key(|&at| (self.levels[at].to_lowercase(), self.levels[at].clone()));
-        let numbers: Vec<_> = self.levels.iter().map(|level| level.parse().unwrap_or(f64::NAN)).collect();
+        let numbers: Vec<_> =
+            self.levels.iter().map(|level| level.parse().unwrap_or(f64::NAN)).collect();
         if order.iter().all(|&at| !numbers[at].is_nan()) {
             order.sort_by(|&left, &right| numbers[left].total_cmp(&numbers[right]));
         }
@@ -76,9 +77,9 @@ impl Cells {
     pub fn keep(self, rows: &[usize]) -> Self {
         match self {
             Self::Numbers(values) => Self::Numbers(rows.iter().map(|&row| values[row]).collect()),
-            Self::Labels(Labels { codes, levels }) => {
-                Self::Labels(Labels { codes: rows.iter().map(|&row| codes[row]).collect(), levels }.sorted())
-            }
+            Self::Labels(Labels { codes, levels }) => Self::Labels(
+                Labels { codes: rows.iter().map(|&row| codes[row]).collect(), levels }.sorted(),
+            ),
         }
     }
 }
@@ -90,7 +91,8 @@ fn answer(text: &str) -> Option<usize> {
 /// The error that `blame` makes of a row, counted from 0.
 pub(super) fn blame_row(table: &Table, index: usize, blame: impl Fn(Row<'_>) -> Error) -> Error {
     let mut rows = 0..;
-    let found = table.for_each_row(|row| if rows.next() == Some(index) { Err(blame(row)) } else { Ok(()) });
+    let found =
+        table.for_each_row(|row| if rows.next() == Some(index) { Err(blame(row)) } else { Ok(()) });
     found.err().unwrap_or_else(|| table.refuse(format!("it has no row {}", index + 1)))
 }
 
@@ -152,7 +154,11 @@ impl Scan {
                 MISSING
             } else {
                 // `2`, `2.0` and `2,0` are one level. Plain digits may be too long for a float.
-                let number = row.try_number(self.column).ok().flatten().filter(|_| text.contains(['.', ',']));
+                let number = row
+                    .try_number(self.column)
+                    .ok()
+                    .flatten()
+                    .filter(|_| text.contains(['.', ',']));
                 let label = number.map_or_else(|| text.to_owned(), |number| number.to_string());
                 *self.codes.entry(label.clone()).or_insert_with(|| {
                     self.labels.levels.push(label);
@@ -177,7 +183,11 @@ impl Scan {
 
     fn blame(&self, table: &Table, index: usize, problem: &str) -> Error {
         blame_row(table, index, |row| {
-            let problem = row.try_number(self.column).err().filter(|problem| !Row::is_word(problem)).unwrap_or(problem);
+            let problem = row
+                .try_number(self.column)
+                .err()
+                .filter(|problem| !Row::is_word(problem))
+                .unwrap_or(problem);
             let (text, name) = (listed([row.text(self.column)]), &table.names()[self.column]);
             row.refuse(format!("{text} in column `{name}` {problem}"))
         })
@@ -187,11 +197,16 @@ impl Scan {
     fn check_factor(&self, table: &Table) -> Result<(), Error> {
         let (Labels { codes, levels }, name) = (&self.labels, &table.names()[self.column]);
         let is_quantity = |level: &&String| {
-            level.trim_start_matches(|each: char| !each.is_alphanumeric()).starts_with(|each: char| each.is_ascii_digit())
+            level
+                .trim_start_matches(|each: char| !each.is_alphanumeric())
+                .starts_with(|each: char| each.is_ascii_digit())
         };
         let are_quantities = 2 * levels.iter().filter(is_quantity).count() > levels.len();
-        let has_units = levels.iter().all(|level| is_quantity(&level) && level.contains(['%', '$', '€', '£', '¥']));
-        let is_unlikely = levels.len() > FEW_LEVELS && (are_quantities || 2 * levels.len() > codes.len());
+        let has_units = levels
+            .iter()
+            .all(|level| is_quantity(&level) && level.contains(['%', '$', '€', '£', '¥']));
+        let is_unlikely =
+            levels.len() > FEW_LEVELS && (are_quantities || 2 * levels.len() > codes.len());
         let problem = format!(
             "is not a number, and as a factor the column would have {} levels; write plain numbers, \
              without units or dates, or ask for `factor({name})` or `(1 | {name})`",
@@ -215,7 +230,8 @@ impl Scan {
                     return Err(self.blame(table, row, "is neither yes nor no, as the fit's were"));
                 }
                 let code = |value: &f64| if value.is_nan() { MISSING } else { *value as u32 };
-                let (codes, levels) = (self.numbers.iter().map(code).collect(), NO_AND_YES[0].map(String::from));
+                let (codes, levels) =
+                    (self.numbers.iter().map(code).collect(), NO_AND_YES[0].map(String::from));
                 Ok(Cells::Labels(Labels { codes, levels: levels.to_vec() }))
             }
             (_, Some(row), _) => {
@@ -226,7 +242,9 @@ impl Scan {
                 );
                 Err(self.blame(table, self.first_stray.unwrap_or(row), &advice))
             }
-            (_, _, Some(row)) => Err(self.blame(table, row, "is not finite; correct it or leave the cell empty")),
+            (_, _, Some(row)) => {
+                Err(self.blame(table, row, "is not finite; correct it or leave the cell empty"))
+            }
             _ => Ok(Cells::Numbers(self.numbers)),
         }
     }

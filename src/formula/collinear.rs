@@ -25,8 +25,14 @@ pub(super) struct Measured {
 }
 
 /// Some rows of the design, with each column centred and of size 1.
-pub(super) fn standardised(columns: &[Measured], rows: &Rows, first: usize, count: usize) -> Mat<f64> {
-    let mut block = rows.matrix(columns.iter().map(|each| (&each.column, each.centre)), first..first + count);
+pub(super) fn standardised(
+    columns: &[Measured],
+    rows: &Rows,
+    first: usize,
+    count: usize,
+) -> Mat<f64> {
+    let mut block =
+        rows.matrix(columns.iter().map(|each| (&each.column, each.centre)), first..first + count);
     for (place, column) in columns.iter().enumerate().filter(|column| column.1.size > 0.0) {
         block.col_as_slice_mut(place).iter_mut().for_each(|value| *value /= column.size);
     }
@@ -44,7 +50,12 @@ fn reduce(columns: &[Measured], rows: &Rows) -> Vec<Vec<f64>> {
         factor_qr(stack.subrows_mut(0, width + count));
         (0..width).for_each(|place| stack.col_as_slice_mut(place)[place + 1..width].fill(0.0));
     }
-    let unit = |place: usize| stack.col_as_slice(place)[..=place].iter().map(|value| value / (total as f64).sqrt()).collect();
+    let unit = |place: usize| {
+        stack.col_as_slice(place)[..=place]
+            .iter()
+            .map(|value| value / (total as f64).sqrt())
+            .collect()
+    };
     (0..width).map(unit).collect()
 }
 
@@ -71,7 +82,11 @@ pub(super) fn measure(
     let mut values = vec![0.0; total];
     for column in columns {
         rows.write(&column, 0..total, &mut values);
-        let (centre, size) = if is_centred && !column.is_intercept { mean_and_size(&values) } else { (0.0, size_about(&values, 0.0)) };
+        let (centre, size) = if is_centred && !column.is_intercept {
+            mean_and_size(&values)
+        } else {
+            (0.0, size_about(&values, 0.0))
+        };
         if !size.is_finite() {
             return Err(refuse(format!("`{}` overflows; use larger units", column.name)));
         }
@@ -98,11 +113,18 @@ pub(super) fn measure(
             left_out.push(each.column.name);
         } else {
             let partners = kept.iter().zip(weights).filter(|pair| pair.1.abs() > COLLINEAR.sqrt());
-            let (name, partners) = (each.column.name, listed(partners.map(|pair| &pair.0.column.name)));
+            let (name, partners) =
+                (each.column.name, listed(partners.map(|pair| &pair.0.column.name)));
             return Err(refuse(match partners.as_str() {
-                _ if kept.len() == total => format!("{total} rows cannot determine `{name}` as well as the coefficients before it; use fewer terms"),
-                "" => format!("`{name}` is constant, so it is collinear with an intercept; leave it out of the formula"),
-                _ => format!("`{name}` is collinear with {partners}, so the data cannot tell their effects apart; leave one out of the formula"),
+                _ if kept.len() == total => format!(
+                    "{total} rows cannot determine `{name}` as well as the coefficients before it; use fewer terms"
+                ),
+                "" => format!(
+                    "`{name}` is constant, so it is collinear with an intercept; leave it out of the formula"
+                ),
+                _ => format!(
+                    "`{name}` is collinear with {partners}, so the data cannot tell their effects apart; leave one out of the formula"
+                ),
             }));
         }
     }
@@ -113,7 +135,8 @@ pub(super) fn measure(
         ));
     }
     for (place, each) in kept.iter_mut().enumerate() {
-        let inflation: f64 = directions[place..].iter().map(|direction| direction.1[place].powi(2)).sum();
+        let inflation: f64 =
+            directions[place..].iter().map(|direction| direction.1[place].powi(2)).sum();
         each.own_size = each.size / inflation.sqrt();
     }
     Ok(kept)

@@ -29,7 +29,8 @@ pub(super) fn mean_and_size(values: &[f64]) -> (f64, f64) {
 
 /// The root mean square about `centre`, without overflow or underflow.
 pub(super) fn size_about(values: &[f64], centre: f64) -> f64 {
-    let most = values.iter().fold(f64::MIN_POSITIVE, |most, value| most.max((value - centre).abs()));
+    let most =
+        values.iter().fold(f64::MIN_POSITIVE, |most, value| most.max((value - centre).abs()));
     let squares: f64 = values.iter().map(|value| ((value - centre) / most).powi(2)).sum();
     most * (squares / values.len() as f64).sqrt()
 }
@@ -113,42 +114,72 @@ impl Coding {
         let mut offset: Option<Vec<f64>> = None;
         for variable in &formula.offsets {
             let sums = offset.get_or_insert_with(|| vec![0.0; frame.rows.len()]);
-            sums.iter_mut().zip(frame.numbers(variable, Reading::Numbers)?).for_each(|(sum, value)| *sum += value);
+            sums.iter_mut()
+                .zip(frame.numbers(variable, Reading::Numbers)?)
+                .for_each(|(sum, value)| *sum += value);
         }
         let mut trials = vec![1.0; frame.rows.len()];
         if let Some(variable) = &formula.trials {
             trials = frame.numbers(variable, Reading::Numbers)?;
-            frame.require(&variable.label, &trials, "a whole number, zero or more", |_, value| is_count(value))?;
+            frame.require(
+                &variable.label,
+                &trials,
+                "a whole number, zero or more",
+                |_, value| is_count(value),
+            )?;
         }
         let groups = formula.groups.iter().map(|group| frame.groups(&group.factors)).collect();
         Ok(Rows { places: frame.rows.clone(), values, groups, offset, trials })
     }
 
-    fn values<'a>(&mut self, at: usize, variable: &'a Variable, frame: &Frame<'a>) -> Result<Vec<f64>, Error> {
+    fn values<'a>(
+        &mut self,
+        at: usize,
+        variable: &'a Variable,
+        frame: &Frame<'a>,
+    ) -> Result<Vec<f64>, Error> {
         let (asked, label) = (reading(variable, self.0.get(&at)), &variable.label);
         let (mut values, name) = (frame.numbers(variable, asked)?, variable.columns().next());
-        let labels = name.and_then(|name| Some((frame.reading(name, asked), frame.labels(name, asked)?)));
+        let labels =
+            name.and_then(|name| Some((frame.reading(name, asked), frame.labels(name, asked)?)));
         let code = self.0.entry(at).or_insert_with(|| match labels {
             Some((reading, labels)) => Code::Factor { reading, levels: labels.levels.clone() },
             None if variable.kind == Kind::Scaled => {
                 let ((centre, size), count) = (mean_and_size(&values), values.len() as f64);
-                Code::Numbers { centre, scale: if size > 0.0 { size * (count / (count - 1.0)).sqrt() } else { 1.0 } }
+                Code::Numbers {
+                    centre,
+                    scale: if size > 0.0 { size * (count / (count - 1.0)).sqrt() } else { 1.0 },
+                }
             }
             None => Code::Numbers { centre: 0.0, scale: 1.0 },
         });
         match code {
-            Code::Numbers { centre, scale } => values.iter_mut().for_each(|value| *value = (*value - *centre) / *scale),
+            Code::Numbers { centre, scale } => {
+                values.iter_mut().for_each(|value| *value = (*value - *centre) / *scale)
+            }
             Code::Factor { levels, .. } if levels.len() == 1 => {
                 let level = listed(levels);
-                return Err(refuse(format!("`{label}` is {level} in every row used; leave it out of the formula")));
+                return Err(refuse(format!(
+                    "`{label}` is {level} in every row used; leave it out of the formula"
+                )));
             }
             Code::Factor { levels, .. } => {
-                let (known, own): (HashMap<_, _>, _) = (levels.iter().zip(0_u32..).collect(), labels.map_or(&[][..], |found| &found.1.levels));
+                let (known, own): (HashMap<_, _>, _) = (
+                    levels.iter().zip(0_u32..).collect(),
+                    labels.map_or(&[][..], |found| &found.1.levels),
+                );
                 let places: Vec<_> = own.iter().map(|level| known.get(level)).collect();
                 for (row, value) in values.iter_mut().enumerate() {
                     let level = &own[*value as usize];
-                    let unseen = || format!("the fit saw no level `{level}` of `{label}`; {}", suggestion(level, levels));
-                    *value = f64::from(*places[*value as usize].ok_or_else(|| frame.refuse(row, &unseen()))?);
+                    let unseen = || {
+                        format!(
+                            "the fit saw no level `{level}` of `{label}`; {}",
+                            suggestion(level, levels)
+                        )
+                    };
+                    *value = f64::from(
+                        *places[*value as usize].ok_or_else(|| frame.refuse(row, &unseen()))?,
+                    );
                 }
             }
         }
@@ -163,17 +194,26 @@ impl Coding {
     }
 
     /// Treatment coding: a factor loses its first level where earlier terms span the rest of its term.
-    pub fn columns(&self, formula: &Formula, terms: &Terms, rows: usize) -> Result<Vec<Column>, Error> {
-        let all: Vec<Term> = terms.has_intercept.then(Term::new).into_iter().chain(terms.terms.clone()).collect();
+    pub fn columns(
+        &self,
+        formula: &Formula,
+        terms: &Terms,
+        rows: usize,
+    ) -> Result<Vec<Column>, Error> {
+        let all: Vec<Term> =
+            terms.has_intercept.then(Term::new).into_iter().chain(terms.terms.clone()).collect();
         let mut columns: Vec<Column> = Vec::new();
         for (place, term) in all.iter().enumerate() {
             let is_spanned = |factor: usize| {
                 all[..place].iter().any(|earlier| {
                     term.iter().all(|own| *own == factor || earlier.contains(own))
-                        && earlier.iter().all(|&other| self.levels(other).is_some() || term.contains(&other))
+                        && earlier
+                            .iter()
+                            .all(|&other| self.levels(other).is_some() || term.contains(&other))
                 })
             };
-            let is_intercept = term.iter().all(|&at| self.levels(at).is_some()) && !columns.iter().any(|column| column.is_intercept);
+            let is_intercept = term.iter().all(|&at| self.levels(at).is_some())
+                && !columns.iter().any(|column| column.is_intercept);
             let mut products = vec![Vec::new()];
             for &at in term {
                 let choices: Vec<_> = match self.levels(at) {
@@ -189,17 +229,23 @@ impl Coding {
                         formula.label(term)
                     )));
                 }
-                let extended = choices.iter().flat_map(|&level| products.iter().map(move |parts| [&parts[..], &[(at, level)]].concat()));
+                let extended = choices.iter().flat_map(|&level| {
+                    products.iter().map(move |parts| [&parts[..], &[(at, level)]].concat())
+                });
                 products = extended.collect();
             }
-            let label = if term.is_empty() { INTERCEPT.into() } else { unreserved(&formula.label(term)) };
+            let label =
+                if term.is_empty() { INTERCEPT.into() } else { unreserved(&formula.label(term)) };
             columns.extend(products.into_iter().map(|parts: Vec<(usize, Option<usize>)>| {
                 let names = parts.iter().map(|&(at, level)| match self.levels(at).zip(level) {
-                    Some((levels, level)) => format!("{}[{}]", formula.variables[at].label, levels[level]),
+                    Some((levels, level)) => {
+                        format!("{}[{}]", formula.variables[at].label, levels[level])
+                    }
                     None => formula.variables[at].label.clone(),
                 });
                 let has_levels = parts.iter().any(|part| part.1.is_some());
-                let name = if has_levels { names.collect::<Vec<_>>().join(":") } else { label.clone() };
+                let name =
+                    if has_levels { names.collect::<Vec<_>>().join(":") } else { label.clone() };
                 Column { name, term: label.clone(), parts, is_intercept }
             }));
         }
@@ -219,7 +265,11 @@ impl Rows {
     }
 
     /// The entries of these columns, each less its centre.
-    pub fn matrix<'a>(&self, columns: impl ExactSizeIterator<Item = (&'a Column, f64)>, rows: Range<usize>) -> Mat<f64> {
+    pub fn matrix<'a>(
+        &self,
+        columns: impl ExactSizeIterator<Item = (&'a Column, f64)>,
+        rows: Range<usize>,
+    ) -> Mat<f64> {
         let mut matrix = Mat::zeros(rows.len(), columns.len());
         for (place, (column, centre)) in columns.enumerate() {
             let values = matrix.col_as_slice_mut(place);

@@ -23,7 +23,8 @@ impl fmt::Display for FormulaError {
         formatter.write_str(&self.problem)?;
         let Some((text, span)) = &self.place else { return Ok(()) };
         let before = text[..span.start].chars().count();
-        let (skipped, length) = (before.saturating_sub(CONTEXT), text[span.clone()].chars().count());
+        let (skipped, length) =
+            (before.saturating_sub(CONTEXT), text[span.clone()].chars().count());
         let shown = text.chars().skip(skipped).take(3 * CONTEXT);
         let shown: String = shown.map(|each| if each.is_control() { ' ' } else { each }).collect();
         let (indent, carets) = (" ".repeat(before - skipped), "^".repeat(length.clamp(1, CONTEXT)));

@@ -43,7 +43,9 @@ impl FromStr for Family {
     fn from_str(name: &str) -> Result<Self, Error> {
         let found = NAMES.iter().find(|known| known.0.eq_ignore_ascii_case(name));
         let advice = || suggestion(name, &NAMES.map(|known| known.0));
-        found.map(|known| known.1).ok_or_else(|| refuse(format!("there is no family `{name}`; {}", advice())))
+        found
+            .map(|known| known.1)
+            .ok_or_else(|| refuse(format!("there is no family `{name}`; {}", advice())))
     }
 }
 
@@ -68,7 +70,8 @@ impl Family {
 
     /// How the response's columns are to be read.
     pub(super) fn reading(self, formula: &Formula) -> Reading {
-        let may_be_labels = self.is_logistic() && formula.trials.is_none() && formula.response.kind == Kind::Column;
+        let may_be_labels =
+            self.is_logistic() && formula.trials.is_none() && formula.response.kind == Kind::Column;
         if may_be_labels { Reading::Any } else { Reading::Numbers }
     }
 
@@ -82,12 +85,16 @@ impl Family {
         let (label, reading) = (formula.response.label.as_str(), self.reading(formula));
         let mut values = frame.numbers(&formula.response, reading)?;
         let column = formula.response.columns().next().filter(|_| reading == Reading::Any);
-        match column.and_then(|name| Some((frame.reading(name, reading), frame.labels(name, reading)?))) {
+        match column
+            .and_then(|name| Some((frame.reading(name, reading), frame.labels(name, reading)?)))
+        {
             Some((Reading::Answers, labels)) if labels.levels == ["yes"] => values.fill(1.0),
             Some((Reading::Labels, labels)) => {
                 let [failure, success] = &labels.levels[..] else {
                     let levels = listed(&labels.levels);
-                    return Err(refuse(format!("`{label}` holds {levels}, but a {self} response has two values")));
+                    return Err(refuse(format!(
+                        "`{label}` holds {levels}, but a {self} response has two values"
+                    )));
                 };
                 let note = format!("In `{label}`, `{success}` counts as 1 and `{failure}` as 0.");
                 frame.notes.push(note);
@@ -97,14 +104,18 @@ impl Family {
         match self {
             Self::Gaussian | Self::Student => Ok(()),
             Self::Poisson | Self::NegativeBinomial => {
-                frame.require(label, &values, "a whole number, zero or more", |_, value| is_count(value))
+                frame.require(label, &values, "a whole number, zero or more", |_, value| {
+                    is_count(value)
+                })
             }
             Self::Bernoulli | Self::Binomial => {
                 let requirement = match formula.trials {
                     Some(_) => "a whole number from 0 to its trials",
                     None => "0 or 1; write successes out of trials as `cbind(successes, failures)`",
                 };
-                frame.require(label, &values, requirement, |row, value| is_count(value) && value <= trials[row])
+                frame.require(label, &values, requirement, |row, value| {
+                    is_count(value) && value <= trials[row]
+                })
             }
         }?;
         Ok(values)

@@ -22,7 +22,10 @@ fn find(table: &Table, name: &str) -> Result<usize, Error> {
     match (places.next(), places.next()) {
         (Some(place), None) => Ok(place),
         (Some(_), _) => Err(table.refuse(format!("two columns are called `{name}`; rename one"))),
-        _ => Err(table.refuse(format!("it has no column `{name}`; {}", suggestion(name, table.names())))),
+        _ => {
+            Err(table
+                .refuse(format!("it has no column `{name}`; {}", suggestion(name, table.names()))))
+        }
     }
 }
 
@@ -43,9 +46,14 @@ impl<'a> Frame<'a> {
             });
             Ok(())
         })?;
-        let decide = |asked: Reading, scan: &Scan| if asked == Reading::Any { scan.reading() } else { asked };
-        let is_late = |((_, asked), scan): &&mut (_, Scan)| *asked == Reading::Any && scan.reading() == Reading::Labels;
-        let mut late: Vec<&mut ((&str, Reading), Scan)> = scans.iter_mut().filter(is_late).collect();
+        let decide = |asked: Reading, scan: &Scan| {
+            if asked == Reading::Any { scan.reading() } else { asked }
+        };
+        let is_late = |((_, asked), scan): &&mut (_, Scan)| {
+            *asked == Reading::Any && scan.reading() == Reading::Labels
+        };
+        let mut late: Vec<&mut ((&str, Reading), Scan)> =
+            scans.iter_mut().filter(is_late).collect();
         if !late.is_empty() {
             table.for_each_row(|row| {
                 late.iter_mut().for_each(|(_, scan)| scan.push_label(row));
@@ -65,7 +73,8 @@ impl<'a> Frame<'a> {
             }
             columns.push((request, reading, cells));
         }
-        let (rows, gaps): (Vec<_>, _) = ((0..total).filter(|&row| is_kept[row]).collect(), gaps.join(", "));
+        let (rows, gaps): (Vec<_>, _) =
+            ((0..total).filter(|&row| is_kept[row]).collect(), gaps.join(", "));
         if rows.is_empty() {
             return Err(table.refuse(match total {
                 0 => "it has a header but no rows".into(),
@@ -73,8 +82,10 @@ impl<'a> Frame<'a> {
             }));
         }
         let dropped = total - rows.len();
-        let dropped = (dropped > 0).then(|| format!("Dropped {dropped} of {total} rows for missing values: {gaps}."));
-        let mut frame = Self { table, rows, columns: HashMap::new(), notes: Vec::from_iter(dropped) };
+        let dropped = (dropped > 0)
+            .then(|| format!("Dropped {dropped} of {total} rows for missing values: {gaps}."));
+        let mut frame =
+            Self { table, rows, columns: HashMap::new(), notes: Vec::from_iter(dropped) };
         for (request, reading, cells) in columns {
             let cells = cells.keep(&frame.rows);
             if let Cells::Labels(labels) = &cells {
@@ -87,10 +98,17 @@ impl<'a> Frame<'a> {
 
     fn remark_on(&mut self, name: &str, levels: &[String]) {
         if let Some(none) = levels.iter().find(|level| level.eq_ignore_ascii_case("none")) {
-            self.notes.push(format!("`{none}` is taken as a level of `{name}`; empty those cells if they are missing."));
+            self.notes.push(format!(
+                "`{none}` is taken as a level of `{name}`; empty those cells if they are missing."
+            ));
         }
-        if let Some(pair) = levels.windows(2).find(|pair| pair[0].to_lowercase() == pair[1].to_lowercase()) {
-            self.notes.push(format!("`{name}` has levels that differ only in case, and are kept apart: {}.", listed(pair)));
+        if let Some(pair) =
+            levels.windows(2).find(|pair| pair[0].to_lowercase() == pair[1].to_lowercase())
+        {
+            self.notes.push(format!(
+                "`{name}` has levels that differ only in case, and are kept apart: {}.",
+                listed(pair)
+            ));
         }
     }
 
@@ -147,7 +165,8 @@ impl<'a> Frame<'a> {
         holds: impl Fn(usize, f64) -> bool,
     ) -> Result<(), Error> {
         (0..values.len()).find(|&row| !holds(row, values[row])).map_or(Ok(()), |row| {
-            Err(self.refuse(row, &format!("`{label}` is {}, but must be {requirement}", values[row])))
+            Err(self
+                .refuse(row, &format!("`{label}` is {}, but must be {requirement}", values[row])))
         })
     }
 
@@ -161,18 +180,23 @@ impl<'a> Frame<'a> {
         let mut parts = factors.iter().filter_map(|name| self.labels(name, Reading::Labels));
         let mut groups = parts.next().cloned().unwrap_or_default();
         // Quotes keep `a:b` with `c` apart from `a` with `b:c`.
-        let quoted = |level: &String| if level.contains([':', '"']) { format!("{level:?}") } else { level.clone() };
+        let quoted = |level: &String| {
+            if level.contains([':', '"']) { format!("{level:?}") } else { level.clone() }
+        };
         if factors.len() > 1 {
             groups.levels = groups.levels.iter().map(quoted).collect();
         }
         for inner in parts {
-            let mut pairs: Vec<_> = groups.codes.iter().copied().zip(inner.codes.iter().copied()).collect();
+            let mut pairs: Vec<_> =
+                groups.codes.iter().copied().zip(inner.codes.iter().copied()).collect();
             pairs.sort_unstable();
             pairs.dedup();
             for (code, &own) in groups.codes.iter_mut().zip(&inner.codes) {
                 *code = pairs.partition_point(|&pair| pair < (*code, own)) as u32;
             }
-            let label = |(outer, own): (u32, u32)| format!("{}:{}", groups.levels[outer as usize], quoted(&inner.levels[own as usize]));
+            let label = |(outer, own): (u32, u32)| {
+                format!("{}:{}", groups.levels[outer as usize], quoted(&inner.levels[own as usize]))
+            };
             groups.levels = pairs.into_iter().map(label).collect();
         }
         groups

@@ -33,11 +33,17 @@ impl Regression {
         let frame = Frame::read(table, &layout.coding.requests(&layout.formula))?;
         let rows = layout.coding.clone().rows(&layout.formula, &frame)?;
         let (mut notes, mut new_groups) = (frame.notes, Vec::<(&str, Vec<String>)>::new());
-        for ((group, seen), own) in layout.groups.iter().zip(&layout.rows.groups).zip(&rows.groups) {
+        for ((group, seen), own) in layout.groups.iter().zip(&layout.rows.groups).zip(&rows.groups)
+        {
             let seen: HashSet<_> = seen.levels.iter().collect();
-            let new: Vec<_> = own.levels.iter().filter(|level| !seen.contains(level)).cloned().collect();
+            let new: Vec<_> =
+                own.levels.iter().filter(|level| !seen.contains(level)).cloned().collect();
             if !new.is_empty() && new_groups.iter().all(|known| known.0 != group.name) {
-                notes.push(format!("The fit saw no such `{}`, so each is predicted as a new group: {}.", group.name, listed(&new)));
+                notes.push(format!(
+                    "The fit saw no such `{}`, so each is predicted as a new group: {}.",
+                    group.name,
+                    listed(&new)
+                ));
                 new_groups.push((&group.name, new));
             }
         }
@@ -69,18 +75,29 @@ impl NewRows<'_> {
     /// The draws of [`predict`](Self::predict), or with `is_mean` of [`expect`](Self::expect), for
     /// a block of rows at a time, so that memory does not grow as rows times draws. A new group's
     /// effect is drawn afresh in each block.
-    pub fn in_blocks(&self, fit: &Fit, is_mean: bool) -> impl Iterator<Item = Result<Draws, Error>> {
+    pub fn in_blocks(
+        &self,
+        fit: &Fit,
+        is_mean: bool,
+    ) -> impl Iterator<Item = Result<Draws, Error>> {
         let size = ((1 << 23) / fit.draws().total().max(1)).max(1);
         let purpose = if is_mean { Purpose::Means } else { Purpose::Observations };
-        (0..self.count()).step_by(size).map(move |first| self.draw(fit, first..self.count().min(first + size), purpose))
+        (0..self.count())
+            .step_by(size)
+            .map(move |first| self.draw(fit, first..self.count().min(first + size), purpose))
     }
 
     fn draw(&self, fit: &Fit, range: Range<usize>, purpose: Purpose) -> Result<Draws, Error> {
-        let model = self.layout.build(&self.rows, range.clone(), &vec![0.0; range.len()], purpose)?;
+        let model =
+            self.layout.build(&self.rows, range.clone(), &vec![0.0; range.len()], purpose)?;
         let response = self.layout.response_name();
-        let names = self.rows.places[range].iter().map(|place| format!("{response}[{}]", place + 1));
+        let names =
+            self.rows.places[range].iter().map(|place| format!("{response}[{}]", place + 1));
         let predictor = Predictor::new(&model).keep(names);
-        let declared = self.new_groups.iter().fold(predictor, |predictor, (name, labels)| predictor.new_groups(name, labels));
+        let declared = self
+            .new_groups
+            .iter()
+            .fold(predictor, |predictor, (name, labels)| predictor.new_groups(name, labels));
         declared.posterior(fit)
     }
 }

@@ -63,10 +63,13 @@ impl Formula {
 
     fn parse_with(text: &str, columns: &[&str]) -> Result<Self, FormulaError> {
         let tokens = Tokens::new(text)?;
-        let mut parser = Parser { tokens, columns, others: Vec::new(), variables: Vec::new(), depth: 0 };
+        let mut parser =
+            Parser { tokens, columns, others: Vec::new(), variables: Vec::new(), depth: 0 };
         let (response, trials) = parser.response()?;
         let left: Vec<_> = trials.iter().chain([&response]).flat_map(Variable::columns).collect();
-        parser.others.extend(columns.iter().filter(|name| !name.is_empty() && !left.contains(name)));
+        parser
+            .others
+            .extend(columns.iter().filter(|name| !name.is_empty() && !left.contains(name)));
         parser.tokens.expect("~", "expected `~` after the response, as in `y ~ x`")?;
         let Sum { terms, has_intercept, groups, offsets } = parser.sum()?;
         if parser.tokens.peek(0) != Token::End {
@@ -88,7 +91,9 @@ impl Parser<'_> {
         parse: impl FnOnce(&mut Self) -> Result<T, FormulaError>,
     ) -> Result<T, FormulaError> {
         if self.depth == MOST_NESTING {
-            return Err(self.tokens.here(format!("this nests deeper than the limit of {MOST_NESTING}")));
+            return Err(self
+                .tokens
+                .here(format!("this nests deeper than the limit of {MOST_NESTING}")));
         }
         self.depth += 1;
         let parsed = parse(self);
@@ -101,7 +106,12 @@ impl Parser<'_> {
     }
 
     fn too_many(&self, from: usize) -> FormulaError {
-        self.tokens.since(from, format!("this expands beyond the limit of {MOST_TERMS} terms; ask for fewer interactions"))
+        self.tokens.since(
+            from,
+            format!(
+                "this expands beyond the limit of {MOST_TERMS} terms; ask for fewer interactions"
+            ),
+        )
     }
 
     fn limited(&self, from: usize, sum: Sum) -> Result<Sum, FormulaError> {
@@ -160,7 +170,9 @@ impl Parser<'_> {
             let parts = match operator {
                 ":" => self.cross(from, &left, &right)?,
                 "*" => [&left[..], &right, &self.cross(from, &left, &right)?].concat(),
-                _ => [&left[..], &self.cross(from, &[union(&left.concat(), &[])], &right)?].concat(),
+                _ => {
+                    [&left[..], &self.cross(from, &[union(&left.concat(), &[])], &right)?].concat()
+                }
             };
             sum = self.limited(from, Sum::of(distinct(parts)))?;
         }
@@ -186,7 +198,8 @@ impl Parser<'_> {
         self.tokens.at += 1;
         let base = self.plain(from, base)?;
         if base.len() == 1 {
-            let advice = format!("`^` crosses terms; for a power, write `I({})`", self.tokens.label(from));
+            let advice =
+                format!("`^` crosses terms; for a power, write `I({})`", self.tokens.label(from));
             return Err(self.tokens.since(from, advice));
         }
         let mut terms = base.clone();
@@ -213,8 +226,12 @@ impl Parser<'_> {
                 self.tokens.at += 1;
                 Ok(Sum { has_intercept: Some(number == 1.0), ..Sum::default() })
             }
-            Token::Number(_) => Err(self.tokens.here("only 0 and 1 are terms; put arithmetic inside `I()`")),
-            Token::Symbol(".") if self.others.len() > MOST_TERMS => Err(self.too_many(self.tokens.at)),
+            Token::Number(_) => {
+                Err(self.tokens.here("only 0 and 1 are terms; put arithmetic inside `I()`"))
+            }
+            Token::Symbol(".") if self.others.len() > MOST_TERMS => {
+                Err(self.too_many(self.tokens.at))
+            }
             Token::Symbol(".") => {
                 self.tokens.at += 1;
                 let terms = self.others.clone().into_iter().map(|name| {

@@ -43,14 +43,26 @@ impl FromStr for Prior {
     fn from_str(text: &str) -> Result<Self, Error> {
         let (name, rest) = text.trim().split_once('(').unwrap_or((text, ")"));
         let plain = |name: &str| name.trim().to_lowercase().replace(['_', '-'], "");
-        let &(law, roles) = LAWS.iter().find(|law| plain(law.0) == plain(name)).ok_or_else(|| {
-            refuse(format!("there is no prior `{}`; {}", name.trim(), suggestion(name.trim(), &LAWS.map(|law| law.0))))
-        })?;
+        let &(law, roles) =
+            LAWS.iter().find(|law| plain(law.0) == plain(name)).ok_or_else(|| {
+                refuse(format!(
+                    "there is no prior `{}`; {}",
+                    name.trim(),
+                    suggestion(name.trim(), &LAWS.map(|law| law.0))
+                ))
+            })?;
         let cells = rest.strip_suffix(')').map(|rest| rest.trim().split_terminator(','));
-        let numbers: Option<Vec<f64>> = cells.and_then(|cells| cells.map(|cell| cell.trim().parse().ok()).collect());
-        let is_valid = |(value, role): (&f64, &&str)| value.is_finite() && (*value > 0.0 || *role == "location");
+        let numbers: Option<Vec<f64>> =
+            cells.and_then(|cells| cells.map(|cell| cell.trim().parse().ok()).collect());
+        let is_valid = |(value, role): (&f64, &&str)| {
+            value.is_finite() && (*value > 0.0 || *role == "location")
+        };
         match numbers {
-            Some(arguments) if arguments.len() == roles.len() && arguments.iter().zip(roles).all(is_valid) => Ok(Self { law, arguments }),
+            Some(arguments)
+                if arguments.len() == roles.len() && arguments.iter().zip(roles).all(is_valid) =>
+            {
+                Ok(Self { law, arguments })
+            }
             _ => Err(refuse(format!(
                 "`{text}` is no prior; write `{law}({})` with numbers, all positive but a location",
                 roles.join(", ")
@@ -91,18 +103,34 @@ impl Prior {
     }
 
     /// The law of `(value + shift) / unit`. Only a law on the whole line may be shifted.
-    pub(super) fn scaled<'m>(&self, shift: Expr<'m>, unit: f64, is_positive: bool) -> Distribution<'m> {
+    pub(super) fn scaled<'m>(
+        &self,
+        shift: Expr<'m>,
+        unit: f64,
+        is_positive: bool,
+    ) -> Distribution<'m> {
         let place = |location: f64| (shift + location) / unit;
         let law = match (self.law, &self.arguments[..], is_positive) {
-            ("half_normal", &[sd], _) | ("normal", &[0.0, sd], true) => return HalfNormal::new(sd / unit),
-            ("half_student_t", &[degrees, scale], _) | ("student_t", &[degrees, 0.0, scale], true) => return HalfStudentT::new(degrees, scale / unit),
-            ("half_cauchy", &[scale], _) | ("cauchy", &[0.0, scale], true) => return HalfCauchy::new(scale / unit),
+            ("half_normal", &[sd], _) | ("normal", &[0.0, sd], true) => {
+                return HalfNormal::new(sd / unit);
+            }
+            ("half_student_t", &[degrees, scale], _)
+            | ("student_t", &[degrees, 0.0, scale], true) => {
+                return HalfStudentT::new(degrees, scale / unit);
+            }
+            ("half_cauchy", &[scale], _) | ("cauchy", &[0.0, scale], true) => {
+                return HalfCauchy::new(scale / unit);
+            }
             ("exponential", &[rate], _) => return Exponential::with_rate(rate * unit),
             ("gamma", &[shape, rate], _) => return Gamma::with_rate(shape, rate * unit),
-            ("inv_gamma", &[shape, scale], _) => return InverseGamma::with_scale(shape, scale / unit),
+            ("inv_gamma", &[shape, scale], _) => {
+                return InverseGamma::with_scale(shape, scale / unit);
+            }
             ("lognormal", &[location, sd], _) => return LogNormal::new(location - unit.ln(), sd),
             ("normal", &[location, sd], _) => Normal::new(place(location), sd / unit),
-            ("student_t", &[degrees, location, scale], _) => StudentT::new(degrees, place(location), scale / unit),
+            ("student_t", &[degrees, location, scale], _) => {
+                StudentT::new(degrees, place(location), scale / unit)
+            }
             ("cauchy", &[location, scale], _) => Cauchy::new(place(location), scale / unit),
             ("laplace", &[location, scale], _) => Laplace::new(place(location), scale / unit),
             (.., true) => return Flat::positive(),
@@ -132,7 +160,11 @@ impl Priors {
         match setting.rsplit_once(['=', '~']) {
             Some((name, prior)) => self.named.push((name.trim().into(), prior.parse()?)),
             None if setting.trim() == "flat" => self.is_flat = true,
-            None => return Err(refuse(format!("`{setting}` names no term; write `flat`, or for example `x=normal(0, 1)`"))),
+            None => {
+                return Err(refuse(format!(
+                    "`{setting}` names no term; write `flat`, or for example `x=normal(0, 1)`"
+                )));
+            }
         }
         Ok(self)
     }

@@ -12,8 +12,8 @@ use super::parameters::{Chooser, Group, Parameter};
 use super::separation::separating;
 use super::{Family, Formula, Prior, Priors};
 use crate::files::Table;
-use crate::model::graph::Role;
 use crate::model::Model;
+use crate::model::graph::Role;
 use crate::{Error, Run};
 
 /// The most coefficients of one group term that may be correlated.
@@ -45,12 +45,15 @@ pub(super) struct Layout {
 fn check(formula: &Formula, family: Family) -> Result<(), Error> {
     let response = &formula.response;
     if formula.trials.is_some() && family != Family::Binomial {
-        return Err(refuse(format!("successes out of trials need the family `binomial`, not `{family}`")));
+        return Err(refuse(format!(
+            "successes out of trials need the family `binomial`, not `{family}`"
+        )));
     }
     if formula.used().iter().any(|&at| formula.variables[at].steps == response.steps) {
         return Err(refuse(format!("`{}` is on both sides of the formula", response.label)));
     }
-    let has_terms = formula.fixed.has_intercept || formula.fixed.terms.len() + formula.groups.len() > 0;
+    let has_terms =
+        formula.fixed.has_intercept || formula.fixed.terms.len() + formula.groups.len() > 0;
     if !has_terms && (family.is_logistic() || family == Family::Poisson) {
         return Err(refuse("the formula leaves nothing to estimate; add a term"));
     }
@@ -61,7 +64,8 @@ impl Layout {
     fn new(formula: &str, table: &Table, family: Family, priors: &Priors) -> Result<Self, Error> {
         let (formula, mut coding) = (Formula::parse(formula, table.names())?, Coding::unknown());
         check(&formula, family)?;
-        let mut requests: Vec<_> = formula.response.columns().map(|name| (name, family.reading(&formula))).collect();
+        let mut requests: Vec<_> =
+            formula.response.columns().map(|name| (name, family.reading(&formula))).collect();
         requests.extend(coding.requests(&formula));
         let mut frame = Frame::read(table, &requests)?;
         let rows = coding.rows(&formula, &frame)?;
@@ -74,7 +78,9 @@ impl Layout {
         let mut chooser = Chooser::new(priors, family, &response, &rows, has_intercept);
         if !chooser.has_scale() {
             let label = &formula.response.label;
-            return Err(refuse(format!("`{label}` is the same in every row used, so there is no spread to model")));
+            return Err(refuse(format!(
+                "`{label}` is the same in every row used, so there is no spread to model"
+            )));
         }
         let mut fixed = Vec::new();
         for each in measure(columns, &rows, has_intercept, &mut notes)? {
@@ -83,12 +89,14 @@ impl Layout {
         }
         let (own, mut groups) = (chooser.of_family(family)?, Vec::new());
         for term in &formula.groups {
-            let columns = measure(coding.columns(&formula, &term.terms, count)?, &rows, false, &mut notes)?;
+            let columns =
+                measure(coding.columns(&formula, &term.terms, count)?, &rows, false, &mut notes)?;
             groups.push(chooser.group(term.factors.join(":"), columns, term.is_correlated)?);
         }
         chooser.finish()?;
 
-        let mut layout = Self { formula, family, coding, rows, response, fixed, own, groups, notes };
+        let mut layout =
+            Self { formula, family, coding, rows, response, fixed, own, groups, notes };
         layout.check_groups()?;
         layout.check_information()?;
         Ok(layout)
@@ -102,14 +110,21 @@ impl Layout {
         let mut seen = HashSet::new();
         for (group, labels) in self.groups.iter().zip(&self.rows.groups) {
             let (name, size) = (&group.name, group.columns.len());
-            if let Some(repeat) = (0..size).map(|at| group.effect_name(at)).find(|name| !seen.insert(name.clone())) {
-                return Err(refuse(format!("two group terms have `{repeat}`; leave it out of one, as `(0 + x | {name})` does the intercept")));
+            if let Some(repeat) =
+                (0..size).map(|at| group.effect_name(at)).find(|name| !seen.insert(name.clone()))
+            {
+                return Err(refuse(format!(
+                    "two group terms have `{repeat}`; leave it out of one, as `(0 + x | {name})` does the intercept"
+                )));
             }
             if group.correlation.is_some() && size > MOST_CORRELATED {
-                return Err(refuse(format!("{size} correlated effects of `{name}` are over the limit of {MOST_CORRELATED}; write `||` for independent ones")));
+                return Err(refuse(format!(
+                    "{size} correlated effects of `{name}` are over the limit of {MOST_CORRELATED}; write `||` for independent ones"
+                )));
             }
             if labels.levels.len() == 1 {
-                self.notes.push(format!("`{name}` has only one group, so its sd comes from the prior."));
+                self.notes
+                    .push(format!("`{name}` has only one group, so its sd comes from the prior."));
             } else if labels.levels.len() == self.response.len() && self.family.is_continuous() {
                 self.notes.push(format!("`{name}` has a group for every row, so the data cannot tell its sd from `sigma`."));
             }
@@ -123,29 +138,55 @@ impl Layout {
             let flat = self.fixed.iter().filter(|each| each.1.prior.is_flat()).count();
             let (rows, least) = (self.response.len(), flat + 2);
             return match self.own[0].prior.is_flat() && rows < least {
-                true => Err(refuse(format!("with flat priors the posterior is improper: it needs {least} rows, and has {rows}; use the default priors"))),
+                true => Err(refuse(format!(
+                    "with flat priors the posterior is improper: it needs {least} rows, and has {rows}; use the default priors"
+                ))),
                 false => Ok(()),
             };
         }
-        let side = |(&value, &trials): (&f64, &f64)| f64::from(self.family.is_logistic() && value == trials && value > 0.0) - f64::from(value == 0.0);
+        let side = |(&value, &trials): (&f64, &f64)| {
+            f64::from(self.family.is_logistic() && value == trials && value > 0.0)
+                - f64::from(value == 0.0)
+        };
         let sides: Vec<_> = self.response.iter().zip(&self.rows.trials).map(side).collect();
         let among = |is_wanted: &dyn Fn(&Parameter) -> bool| {
-            let columns: Vec<_> = self.fixed.iter().filter(|each| is_wanted(&each.1)).map(|each| each.0.clone()).collect();
+            let columns: Vec<_> = self
+                .fixed
+                .iter()
+                .filter(|each| is_wanted(&each.1))
+                .map(|each| each.0.clone())
+                .collect();
             // Without the intercept among them, the columns can only move about their own zeros.
             let has_intercept = columns.iter().any(|each| each.column.is_intercept);
-            let columns: Vec<_> = columns.into_iter().map(|each| Measured { centre: if has_intercept { each.centre } else { 0.0 }, ..each }).collect();
-            listed(separating(&columns, &self.rows, &sides).into_iter().map(|each| &each.column.name))
+            let columns: Vec<_> = columns
+                .into_iter()
+                .map(|each| Measured {
+                    centre: if has_intercept { each.centre } else { 0.0 },
+                    ..each
+                })
+                .collect();
+            listed(
+                separating(&columns, &self.rows, &sides).into_iter().map(|each| &each.column.name),
+            )
         };
         let (names, label) = (among(&|_| true), &self.formula.response.label);
         if names.is_empty() {
             return Ok(());
         }
-        let finding = |names: &str| format!("`{label}` is predicted perfectly, in some or all rows, by {names}");
+        let finding = |names: &str| {
+            format!("`{label}` is predicted perfectly, in some or all rows, by {names}")
+        };
         let flat = among(&|parameter| parameter.prior.is_flat());
         if !flat.is_empty() {
-            return Err(refuse(format!("separation: {}, so with flat priors the posterior is improper; use the default priors", finding(&flat))));
+            return Err(refuse(format!(
+                "separation: {}, so with flat priors the posterior is improper; use the default priors",
+                finding(&flat)
+            )));
         }
-        self.notes.push(format!("Separation: {}. Only the prior limits the size of those coefficients.", finding(&names)));
+        self.notes.push(format!(
+            "Separation: {}. Only the prior limits the size of those coefficients.",
+            finding(&names)
+        ));
         Ok(())
     }
 }
@@ -153,7 +194,12 @@ impl Layout {
 impl Regression {
     /// Reads the columns that `formula` uses, drops the rows in which one is missing, and builds
     /// the model.
-    pub fn new(formula: &str, table: &Table, family: Family, priors: &Priors) -> Result<Self, Error> {
+    pub fn new(
+        formula: &str,
+        table: &Table,
+        family: Family,
+        priors: &Priors,
+    ) -> Result<Self, Error> {
         let layout = Layout::new(formula, table, family, priors)?;
         Ok(Self { model: layout.model(Purpose::Fitting)?, layout })
     }
@@ -179,16 +225,26 @@ impl Regression {
     /// correlations, and last the [effects](Self::effect_count).
     pub fn names(&self) -> Vec<String> {
         let graph = self.model.structure();
-        graph.with_role(Role::Derived).flat_map(|(_, variable)| graph.element_names(variable)).collect()
+        graph
+            .with_role(Role::Derived)
+            .flat_map(|(_, variable)| graph.element_names(variable))
+            .collect()
     }
 
     /// How many of the reported values are effects of single groups.
     pub fn effect_count(&self) -> usize {
-        self.layout.groups.iter().zip(&self.layout.rows.groups).map(|(group, labels)| group.columns.len() * labels.levels.len()).sum()
+        self.layout
+            .groups
+            .iter()
+            .zip(&self.layout.rows.groups)
+            .map(|(group, labels)| group.columns.len() * labels.levels.len())
+            .sum()
     }
 
     fn parameters(&self) -> impl Iterator<Item = &Parameter> {
-        let grouped = self.layout.groups.iter().flat_map(|group| group.columns.iter().map(|column| &column.1).chain(&group.correlation));
+        let grouped = self.layout.groups.iter().flat_map(|group| {
+            group.columns.iter().map(|column| &column.1).chain(&group.correlation)
+        });
         self.layout.fixed.iter().map(|each| &each.1).chain(&self.layout.own).chain(grouped)
     }
 
@@ -210,18 +266,31 @@ impl Regression {
 
 impl fmt::Display for Regression {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut lines = vec![format!("Formula: {}", self.layout.formula), format!("Family: {}, on {} rows", self.layout.family, self.row_count())];
+        let mut lines = vec![
+            format!("Formula: {}", self.layout.formula),
+            format!("Family: {}, on {} rows", self.layout.family, self.row_count()),
+        ];
         let groups = self.layout.groups.iter().zip(&self.layout.rows.groups);
-        lines.extend(groups.map(|(group, labels)| format!("Groups: {} of {}", labels.levels.len(), group.name)));
+        lines.extend(
+            groups.map(|(group, labels)| {
+                format!("Groups: {} of {}", labels.levels.len(), group.name)
+            }),
+        );
         lines.dedup();
         lines.push("Priors:".into());
         let is_centred = self.layout.fixed.iter().any(|each| each.0.centre != 0.0);
         for (place, Parameter { name, prior, is_default, .. }) in self.parameters().enumerate() {
-            let is_intercept = self.layout.fixed.get(place).is_some_and(|each| each.0.column.is_intercept);
+            let is_intercept =
+                self.layout.fixed.get(place).is_some_and(|each| each.0.column.is_intercept);
             let is_moved = is_intercept && is_centred && *is_default && !prior.is_flat();
-            lines.push(format!("  {name} ~ {prior}{}", if is_moved { " at the predictors' means" } else { "" }));
+            lines.push(format!(
+                "  {name} ~ {prior}{}",
+                if is_moved { " at the predictors' means" } else { "" }
+            ));
         }
         lines.extend(self.layout.notes.iter().map(|note| format!("Note: {note}")));
-        lines.iter().try_for_each(|line| writeln!(formatter, "{}", line.replace(char::is_control, " ")))
+        lines
+            .iter()
+            .try_for_each(|line| writeln!(formatter, "{}", line.replace(char::is_control, " ")))
     }
 }

@@ -27,7 +27,9 @@ fn is_in_name(character: char) -> bool {
 
 /// The token at the start of `rest` and its length, or a length and what is wrong with it.
 fn first(rest: &str) -> Result<(Token<'_>, usize), (usize, &'static str)> {
-    let word = |from: usize| rest[from..].find(|each| !is_in_name(each)).map_or(rest.len(), |end| from + end);
+    let word = |from: usize| {
+        rest[from..].find(|each| !is_in_name(each)).map_or(rest.len(), |end| from + end)
+    };
     if let Some(symbol) = SYMBOLS.into_iter().find(|&symbol| rest.starts_with(symbol)) {
         return Ok((Token::Symbol(symbol), symbol.len()));
     }
@@ -38,7 +40,10 @@ fn first(rest: &str) -> Result<(Token<'_>, usize), (usize, &'static str)> {
     let mut end = word(0);
     if end == 0 {
         let length = rest.chars().next().map_or(0, char::len_utf8);
-        return Err((length, "this has no meaning in a formula; put a name that holds it in backquotes"));
+        return Err((
+            length,
+            "this has no meaning in a formula; put a name that holds it in backquotes",
+        ));
     }
     if &rest[..end] == "." {
         return Ok((Token::Symbol("."), 1));
@@ -49,7 +54,9 @@ fn first(rest: &str) -> Result<(Token<'_>, usize), (usize, &'static str)> {
     if rest[..end].ends_with(['e', 'E']) && rest[end..].starts_with(['+', '-']) {
         end = word(end + 1);
     }
-    let number = rest[..end].parse().map_err(|_| (end, "put a name that starts with a digit in backquotes"))?;
+    let number = rest[..end]
+        .parse()
+        .map_err(|_| (end, "put a name that starts with a digit in backquotes"))?;
     Ok((Token::Number(number), end))
 }
 
@@ -58,7 +65,8 @@ impl<'a> Tokens<'a> {
         let (mut tokens, mut rest) = (Self { text, tokens: Vec::new(), at: 0 }, text.trim_start());
         while !rest.is_empty() {
             let start = text.len() - rest.len();
-            let (token, length) = first(rest).map_err(|(length, problem)| tokens.mistake(start..start + length, problem))?;
+            let (token, length) = first(rest)
+                .map_err(|(length, problem)| tokens.mistake(start..start + length, problem))?;
             tokens.tokens.push((token, start..start + length));
             rest = rest[length..].trim_start();
         }
@@ -85,7 +93,9 @@ impl<'a> Tokens<'a> {
 
     /// Passes a function's name and opening bracket, if it is one of these.
     pub fn take_call(&mut self, names: &[&str]) -> Option<&'a str> {
-        let (Token::Name(name), Token::Symbol("(")) = (self.peek(0), self.peek(1)) else { return None };
+        let (Token::Name(name), Token::Symbol("(")) = (self.peek(0), self.peek(1)) else {
+            return None;
+        };
         names.contains(&name).then(|| {
             self.at += 2;
             name

@@ -40,6 +40,13 @@ impl CancelToken {
     }
 }
 
+/// A token that is cancelled when the flag is set, as by a signal handler.
+impl From<Arc<AtomicBool>> for CancelToken {
+    fn from(flag: Arc<AtomicBool>) -> Self {
+        Self(flag)
+    }
+}
+
 /// Why a run is incomplete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
