@@ -4,7 +4,7 @@ use std::any::Any;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use crate::diagnostics::{Column, Estimate, Table, check_sampler};
+use crate::diagnostics::{Column, Estimate, Table, sampler_warnings};
 use crate::engines::{Constants, Totals};
 use crate::run::{Checkpoint, in_pool};
 use crate::{CheckTimes, Draws, Error, Stop, Summary, Warning};
@@ -108,7 +108,7 @@ impl Fit {
             Some(stop) => summary.warnings.insert(0, Warning::Incomplete { stop, draws }),
             None => {}
         }
-        check_sampler(&self.statistics, &self.totals, &mut summary);
+        summary.warnings.extend(sampler_warnings(&self.statistics, &self.totals));
         summary.warnings.extend_from_slice(&self.run_warnings);
         summary
     }
@@ -130,7 +130,7 @@ impl Fit {
 
     /// Things to know about the run that do not make it unreliable.
     pub fn notes(&self) -> &[String] {
-        &self.summary().notes
+        &self.notes
     }
 
     /// Writes the draws; see [`Draws::write_csv`].

@@ -20,5 +20,5 @@ pub(crate) use ranks::Scores;
 pub use summary::Summary;
 pub use summary::rounded;
 pub(crate) use table::{TILE, Table};
-pub(crate) use warning::check_sampler;
+pub(crate) use warning::sampler_warnings;
 pub use warning::{LEAST_BFMI, LEAST_ESS, MOST_RHAT, Warning};

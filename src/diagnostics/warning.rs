@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::mixing::{sum_pairs, variance};
-use super::{Estimate, Summary, Undefined};
+use super::{Estimate, Undefined};
 use crate::Draws;
 use crate::engines::Totals;
 
@@ -15,9 +15,6 @@ pub const LEAST_ESS: f64 = 400.0;
 pub const LEAST_BFMI: f64 = 0.3;
 /// A rare long trajectory that is cut short costs nothing; a habit of them is a random walk.
 const MOST_SHARE_AT_MAX_DEPTH: f64 = 0.01;
-/// One divergence in this many transitions or more is only noted. A steep tail, such as that of
-/// the log of a precision, gives one in a few runs of a hundred whose draws are right.
-const TRANSITIONS_FOR_LONE_DIVERGENCE: u64 = 4_000;
 
 /// A failed check. It prints what failed and what to do.
 #[derive(Clone, Debug, PartialEq)]
@@ -181,19 +178,16 @@ pub(super) fn convergence_warnings(names: &[String], estimates: &[Estimate]) -> 
 }
 
 /// The checks on a Hamiltonian engine's own statistics.
-pub(crate) fn check_sampler(statistics: &Draws, totals: &[Totals], summary: &mut Summary) {
-    let Summary { warnings, notes, .. } = summary;
+pub(crate) fn sampler_warnings(statistics: &Draws, totals: &[Totals]) -> Vec<Warning> {
+    let mut warnings = Vec::new();
     let draws = statistics.total();
     let flagged = |name| {
         statistics.column(name).map_or(0, |flags| flags.iter().filter(|&&flag| flag != 0.0).count())
     };
     let total = |count: fn(&Totals) -> u64| totals.iter().map(count).sum::<u64>();
     let count = total(|totals| totals.divergences).max(flagged("divergent") as u64);
-    let transitions = total(|totals| totals.transitions).max(draws as u64);
-    if count == 1 && transitions >= TRANSITIONS_FOR_LONE_DIVERGENCE {
-        notes
-            .push(format!("1 of {transitions} transitions diverged; a second would fail the fit."));
-    } else if count > 0 {
+    if count > 0 {
+        let transitions = total(|totals| totals.transitions).max(draws as u64);
         warnings.push(Warning::Divergences { count, transitions });
     }
     let count = flagged("hit_max_depth");
@@ -205,6 +199,7 @@ pub(crate) fn check_sampler(statistics: &Draws, totals: &[Totals], summary: &mut
         let worst = low.min_by(|a, b| a.1.total_cmp(&b.1));
         warnings.extend(worst.map(|(chain, bfmi)| Warning::LowBfmi { chain, bfmi }));
     }
+    warnings
 }
 
 /// The mean squared change in energy over its variance (Betancourt 2016).

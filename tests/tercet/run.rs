@@ -210,12 +210,8 @@ fn divergences_depth_and_energy_each_fail_a_fit_that_mixes_well() {
     };
     assert_eq!(warnings(|chain| chain.statistics[6] = f64::from(chain.time == 7)), []);
     assert_eq!(
-        warnings(|chain| chain.statistics[5] = f64::from(chain.index + chain.time == 0)),
-        []
-    );
-    assert_eq!(
-        warnings(|chain| chain.statistics[5] = f64::from(chain.index < 2 && chain.time == 7)),
-        [Warning::Divergences { count: 2, transitions: 4_000 }]
+        warnings(|chain| chain.statistics[5] = f64::from(chain.time == 7)),
+        [Warning::Divergences { count: 4, transitions: 4_000 }]
     );
     assert_eq!(
         warnings(|chain| chain.statistics[6] = f64::from(chain.time % 50 == 0)),

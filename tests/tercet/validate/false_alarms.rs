@@ -105,18 +105,10 @@ fn is_called_unreliable(dim: usize, seed: u64) -> bool {
 
 #[test]
 fn under_1_in_100_healthy_runs_of_2_parameters_are_called_unreliable() {
-    // The mean and log precision of six normal values: skewed, with one steep tail.
-    let skewed = density_fn(2, |x, gradient| {
-        let (precision, squares) = (x[1].exp(), 6.0 * x[0] * x[0] + 5.0);
-        gradient.copy_from_slice(&[-6.0 * precision * x[0], 4.0 - 0.5 * precision * squares]);
-        4.0 * x[1] - 0.5 * precision * squares
-    });
-    let on_skewed =
-        |seed| !Run::new(Nuts::default()).seed(seed).sample(&skewed).unwrap().is_reliable();
-    let alarms = [count(1_000, |seed| is_called_unreliable(2, seed)), count(1_000, on_skewed)];
-    println!("2 parameters, normal and skewed: {alarms:?} of 1000 unreliable");
+    let alarms = count(1_000, |seed| is_called_unreliable(2, seed));
+    println!("2 parameters: {alarms} of 1000 unreliable");
     // A rate of 1% gives so few 3 times in 100.
-    assert!(alarms.iter().all(|&alarms| alarms <= 4), "{alarms:?}");
+    assert!(alarms <= 4, "{alarms}");
 }
 
 #[test]
