@@ -44,3 +44,9 @@ struct ConjugateManual;
 #[doc = include_str!("../docs/distributions.md")]
 #[doc = include_str!("../docs/modelling.md")]
 struct ModellingManual;
+
+/// Runs the programs in the README and the NUTS page as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/nuts.md")]
+struct SamplingManual;

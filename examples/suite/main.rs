@@ -5,6 +5,8 @@ mod gradients;
 mod models;
 mod peer;
 mod protocol;
+#[cfg(feature = "plots")]
+mod report;
 
 use std::error::Error;
 use std::process::ExitCode;
@@ -18,7 +20,8 @@ use crate::peer::HandWritten;
 const USAGE: &str = "\
 usage: suite MODEL DATA_JSON SEED OUT_DIR                 fit the built model
        suite --hand-written MODEL DATA_JSON SEED OUT_DIR  fit the gradient that nuts-rs is given
-       suite --gradients DATA_DIR                         time the two gradients of each model";
+       suite --gradients DATA_DIR                         time the two gradients of each model
+       suite --report RESULTS_JSON FIGURE_SVG             tabulate and plot the referee's results";
 
 /// Times the making of the target and the fit together.
 fn fit<T: Target>(
@@ -35,6 +38,8 @@ fn fit<T: Target>(
 fn run(arguments: &[&str]) -> Result<(), Box<dyn Error>> {
     match *arguments {
         ["--gradients", folder] => gradients::compare(folder),
+        #[cfg(feature = "plots")]
+        ["--report", results, figure] => report::write(results, figure),
         ["--hand-written", name, file, seed, folder] => {
             let density = HandWritten::load(name, file)?;
             fit(|| Ok(density), seed, folder)

@@ -64,7 +64,7 @@ impl Model {
     /// use tercet_model::distribution::{HalfCauchy, Normal};
     /// use tercet_model::{LogDensity, Model};
     ///
-    /// let (y, sigma) = ([28.0, 8.0, -3.0], [15.0, 10.0, 16.0]);
+    /// let (y, sigma) = ([9.0, -14.0, 3.5], [11.0, 14.0, 9.0]);
     /// let m = Model::builder();
     /// let mu = m.param("mu", Normal::new(0.0, 5.0));
     /// let tau = m.param("tau", HalfCauchy::new(5.0));
