@@ -22,13 +22,11 @@ fn is_edge(a: usize, b: usize) -> bool {
 
 fn heat_map(title: &str, value: impl Fn(usize, usize) -> f64) -> Panel {
     let cells = (0..DIM * DIM).map(|at| (at % DIM, at / DIM));
-    let cells = cells.map(|(a, b)| (b as f64 + 1.0, a as f64 + 1.0, value(a, b)));
-    let (edge, ticks) = (DIM as f64 + 0.5, [1.0, 5.0, 10.0, 15.0, 20.0]);
-    Panel::new(title)
-        .layer(Layer::cells(cells))
-        .x_range(0.5, edge)
-        .y_range(edge, 0.5)
-        .x_ticks(ticks)
+    let cells = cells.map(|(a, b)| (b as f64 + 1.0, a as f64, value(a, b)));
+    let names = (1..=DIM)
+        .map(|index| if index == 1 || index % 5 == 0 { index.to_string() } else { String::new() });
+    let panel = Panel::new(title).layer(Layer::cells(cells)).rows(names);
+    panel.x_range(0.4, DIM as f64 + 0.6).x_ticks([1.0, 5.0, 10.0, 15.0, 20.0])
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

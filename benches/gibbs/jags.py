@@ -72,9 +72,7 @@ def simulate(name: str) -> dict[str, Any]:
     rows = 1000 if name == "intercepts" else 2000
     x = rng.normal(size=rows)
     data: dict[str, Any] = {"N": rows, "x": x, "y": rng.normal(1 + 0.5 * x)}
-    for key, count in (
-        {"g": 85} if name == "intercepts" else {"g": 50, "h": 40}
-    ).items():
+    for key, count in ({"g": 85} if name == "intercepts" else {"g": 50, "h": 40}).items():
         levels = rng.integers(count, size=rows)
         data |= {key: levels + 1, key.upper(): count}
         data["y"] += rng.normal(0, 0.5, count)[levels]
@@ -84,13 +82,9 @@ def simulate(name: str) -> dict[str, Any]:
 def r_dump(data: dict[str, Any]) -> str:
     def value(array: np.ndarray) -> str:
         entries = f"c({','.join(map(repr, array.flatten('F').tolist()))})"
-        return (
-            f"structure({entries}, .Dim=c{array.shape})" if array.ndim == 2 else entries
-        )
+        return f"structure({entries}, .Dim=c{array.shape})" if array.ndim == 2 else entries
 
-    return "".join(
-        f"`{key}` <- {value(np.asarray(each))}\n" for key, each in data.items()
-    )
+    return "".join(f"`{key}` <- {value(np.asarray(each))}\n" for key, each in data.items())
 
 
 def run_jags(
@@ -111,13 +105,9 @@ def run_jags(
             f"update {WARMUP}",
         ]
         commands += [f"monitor {variable}" for variable in MODELS[name][1].split()]
-        commands += [f"update {draws // CHAINS}"] + [
-            f"coda *, stem(out{number})"
-        ] * writes
+        commands += [f"update {draws // CHAINS}"] + [f"coda *, stem(out{number})"] * writes
         (folder / f"run{number}").write_text("\n".join([*commands, "exit\n"]))
-        subprocess.run(
-            [jags, f"run{number}"], cwd=folder, check=True, stdout=subprocess.DEVNULL
-        )
+        subprocess.run([jags, f"run{number}"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
     def all_chains(writes: bool) -> float:
         start = time.perf_counter()
@@ -127,20 +117,13 @@ def run_jags(
 
     # The same seeds again, so that the timed run writes nothing.
     seconds = min(all_chains(False), all_chains(True))
-    names = [
-        line.split()[0] for line in (folder / "out0index.txt").read_text().splitlines()
-    ]
-    chains = [
-        np.loadtxt(folder / f"out{number}chain1.txt", usecols=1)
-        for number in range(CHAINS)
-    ]
+    names = [line.split()[0] for line in (folder / "out0index.txt").read_text().splitlines()]
+    chains = [np.loadtxt(folder / f"out{number}chain1.txt", usecols=1) for number in range(CHAINS)]
     values = np.stack(chains).reshape(CHAINS, len(names), -1)
     return {each: values[:, place] for place, each in enumerate(names)}, seconds
 
 
-def run_tercet(
-    binary: Path, folder: Path, name: str, seed: int, draws: int
-) -> tuple[Draws, float]:
+def run_tercet(binary: Path, folder: Path, name: str, seed: int, draws: int) -> tuple[Draws, float]:
     command = [
         str(binary.resolve()),
         name,
@@ -168,9 +151,7 @@ def least_ess(draws: Draws) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "binary", type=Path, help="as `cargo bench --bench gibbs --no-run` prints"
-    )
+    parser.add_argument("binary", type=Path, help="as `cargo bench --bench gibbs --no-run` prints")
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--jags", default="jags")
     parser.add_argument("--draws", type=int, default=4000)
@@ -182,17 +163,13 @@ def main() -> None:
         gap = 0.0
         with tempfile.TemporaryDirectory() as temporary:
             folder, data = Path(temporary), simulate(name)
-            (folder / "data.json").write_text(
-                json.dumps(data, default=np.ndarray.tolist)
-            )
+            (folder / "data.json").write_text(json.dumps(data, default=np.ndarray.tolist))
             (folder / "data.R").write_text(r_dump(data))
             (folder / "model.bug").write_text(f"model {{\n{MODELS[name][0]}\n}}\n")
             for seed in range(1, options.seeds + 1):
                 case = (folder, name, seed, options.draws)
                 runs = [run_tercet(options.binary, *case)]
-                runs += [
-                    run_jags(options.jags, *case, has_glm) for has_glm in (False, True)
-                ]
+                runs += [run_jags(options.jags, *case, has_glm) for has_glm in (False, True)]
                 for speed, (draws, seconds) in zip(speeds.values(), runs, strict=True):
                     speed.append(least_ess(draws) / seconds)
                 own, peer = runs[0][0], runs[2][0]
@@ -203,9 +180,7 @@ def main() -> None:
         medians = {key: statistics.median(each) for key, each in speeds.items()}
         ratios.append(medians["Tercet"] / max(medians["JAGS"], medians["JAGS glm"]))
         figures = ", ".join(f"{key} {speed:.0f}" for key, speed in medians.items())
-        print(
-            f"{name}: {figures}; ratio {ratios[-1]:.1f}; means differ by at most {gap:.2f} sd"
-        )
+        print(f"{name}: {figures}; ratio {ratios[-1]:.1f}; means differ by at most {gap:.2f} sd")
     print(f"geometric mean of the ratios: {statistics.geometric_mean(ratios):.1f}")
 
 

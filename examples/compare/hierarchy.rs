@@ -1,8 +1,11 @@
-//! One built model under each engine: the eight schools of Rubin (1981), in the centred form whose
-//! funnel defeats plain samplers.
+//! One built model under each engine: eight simulated estimates of effects that barely differ, in
+//! the centred form whose funnel defeats plain samplers.
 
 use tercet::engines::gibbs_plan;
+use tercet::model::random::{Purpose, stream};
 use tercet::prelude::*;
+use tercet::rand::RngExt;
+use tercet::rand_distr::StandardNormal;
 
 use super::{Result, print_speeds, significant, timed};
 
@@ -11,10 +14,13 @@ pub fn compare() -> Result<()> {
     let mu = m.param("mu", Normal::new(0.0, 5.0));
     let tau = m.param("tau", HalfCauchy::new(5.0));
     let theta = m.params("theta", 8, Normal::new(mu, tau));
-    let errors = [15, 10, 16, 11, 9, 11, 10, 18];
-    m.observe("y", Normal::new(theta, errors), [28, 8, -3, 7, -1, 1, 18, 12]);
+    let (errors, mut rng) =
+        ([6.0, 7.0, 8.0, 9.0, 10.0, 12.0, 14.0, 16.0], stream(1, Purpose::Simulation, 0));
+    let estimates =
+        errors.map(|error: f64| 3.0 + error.hypot(2.0) * rng.sample::<f64, _>(StandardNormal));
+    m.observe("y", Normal::new(theta, errors), estimates);
     let model = m.build()?;
-    println!("Eight schools. The Gibbs plan:\n{}", gibbs_plan(&model)?);
+    println!("Eight groups. The Gibbs plan:\n{}", gibbs_plan(&model)?);
 
     let runs = [
         timed("NUTS", Run::new(Nuts::default()).seed(1), &model)?,

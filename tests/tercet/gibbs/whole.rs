@@ -22,26 +22,26 @@ fn assert_right(define: impl FnOnce(&Builder)) {
     assert_passes(ranks.verdict());
 }
 
-fn schools(m: &Builder, is_centred: bool) {
+fn hierarchy(m: &Builder, is_centred: bool) {
     let mu = m.param("mu", Normal::new(0.0, 5.0));
     let tau = m.param("tau", HalfCauchy::new(5.0));
     let theta = match is_centred {
         true => m.params("theta", 8, Normal::new(mu, tau)),
         false => m.derived("theta", mu + tau * m.params("z", 8, Normal::new(0.0, 1.0))),
     };
-    let sigma = [15, 10, 16, 11, 9, 11, 10, 18];
-    m.observe("y", Normal::new(theta, sigma), [28, 8, -3, 7, -1, 1, 18, 12]);
+    let sigma = m.value([6, 7, 8, 9, 10, 12, 14, 16]);
+    m.observe("y", Normal::new(theta, sigma), sigma * normals(8, 1) + 3.0);
 }
 
 #[test]
-fn eight_schools_centred() {
-    assert_right(|m| schools(m, true));
+fn eight_centred_effects_with_known_errors() {
+    assert_right(|m| hierarchy(m, true));
 }
 
 #[test]
 fn a_small_group_variance_traps_neither_form_of_the_hierarchy() {
     for is_centred in [true, false] {
-        let fit = gibbs().draws(8_000).sample(&build(|m| schools(m, is_centred))).unwrap();
+        let fit = gibbs().draws(8_000).sample(&build(|m| hierarchy(m, is_centred))).unwrap();
         assert!(fit.is_reliable() && fit.summary().min_ess() > 2_000.0, "{}", fit.summary());
     }
 }
