@@ -17,10 +17,13 @@ pub mod files;
 mod fit;
 #[cfg(feature = "tables")]
 pub mod formula;
+pub mod loo;
 #[cfg(feature = "plots")]
 pub mod plot;
 mod predict;
 pub mod prelude;
+#[cfg(feature = "plots")]
+mod report;
 mod run;
 pub mod validate;
 
@@ -38,6 +41,12 @@ pub use run::{CancelToken, CheckTimes, Phase, Progress, Run, Stop};
 #[doc = include_str!("../docs/mean-field.md")]
 #[doc = include_str!("../docs/mean-vector.md")]
 struct ConjugateManual;
+
+/// Runs the programs in the pages on what follows a fit.
+#[cfg(all(doctest, feature = "plots", feature = "tables", feature = "zarr"))]
+#[doc = include_str!("../docs/after-the-fit.md")]
+#[doc = include_str!("../docs/long-runs.md")]
+struct WorkflowManual;
 
 /// Runs the programs in the modelling guide as tests.
 #[cfg(doctest)]

@@ -1,8 +1,10 @@
 //! Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
 
 use crate::Error;
+use crate::model::lanes::{Kernel, LANES, Lanes, Level, Wide};
 
 const LEAST_TAIL: usize = 5;
+pub(crate) const LEAST_DRAWS: usize = 5 * LEAST_TAIL;
 /// Weights whose logs differ by less than this are equal but for rounding. Logs of ratios have no
 /// units, so the bound is a relative one.
 const FLAT_TAIL: f64 = 1e-8;
@@ -28,21 +30,17 @@ impl Psis {
     pub fn with_efficiency(log_ratios: &[f64], efficiency: f64) -> Result<Self, Error> {
         let largest = check(log_ratios, efficiency)?;
         let count = log_ratios.len();
-        let size = count as f64;
-        let tail_length = (size / 5.0).min(3.0 * (size / efficiency).sqrt()).ceil() as usize;
         let mut log_weights: Vec<_> = log_ratios.iter().map(|ratio| ratio - largest).collect();
         let mut order: Vec<_> = (0..count).collect();
         let by_weight =
             |a: &usize, b: &usize| log_weights[*a].total_cmp(&log_weights[*b]).then(a.cmp(b));
         let (_, &mut cutoff, tail) =
-            order.select_nth_unstable_by(count - tail_length.max(LEAST_TAIL) - 1, by_weight);
+            order.select_nth_unstable_by(count - tail_length(count, efficiency) - 1, by_weight);
         tail.sort_unstable_by(by_weight);
 
-        let k = if log_weights[tail[0]] > -FLAT_TAIL {
-            f64::NEG_INFINITY
-        } else {
-            smooth(&mut log_weights, tail, cutoff).unwrap_or(f64::INFINITY)
-        };
+        let mut smoothed: Vec<_> = tail.iter().map(|&at| log_weights[at]).collect();
+        let k = smooth_tail(&mut smoothed, log_weights[cutoff]);
+        tail.iter().zip(smoothed).for_each(|(&at, weight)| log_weights[at] = weight);
         let total = log_weights.iter().map(|weight| weight.exp()).sum::<f64>().ln();
         log_weights.iter_mut().for_each(|weight| *weight -= total);
         Ok(Self { log_weights, k })
@@ -50,7 +48,7 @@ impl Psis {
 
     /// The largest `k` at which this many draws give a usable estimate; at most 0.7.
     pub fn most_k(&self) -> f64 {
-        (1.0 - 1.0 / (self.log_weights.len() as f64).log10()).min(0.7)
+        most_k(self.log_weights.len())
     }
 
     /// Whether `k` is at most [`most_k`](Self::most_k).
@@ -78,7 +76,7 @@ fn check(log_ratios: &[f64], efficiency: f64) -> Result<f64, Error> {
         (Some(at), _) => {
             format!("is {} at draw {}; each must be finite or -inf", log_ratios[at], at + 1)
         }
-        (_, count) if count < 5 * LEAST_TAIL => {
+        (_, count) if count < LEAST_DRAWS => {
             format!("has {count} values; a tail needs at least 25")
         }
         _ if largest.is_infinite() => {
@@ -89,17 +87,47 @@ fn check(log_ratios: &[f64], efficiency: f64) -> Result<f64, Error> {
     Err(Error::setting("log_ratios", problem))
 }
 
-/// Replaces the weights at `tail`, in rising order, by the fitted quantiles, and returns the shape.
-fn smooth(log_weights: &mut [f64], tail: &[usize], cutoff: usize) -> Option<f64> {
-    let floor = log_weights[cutoff].exp();
-    let excesses: Vec<_> = tail.iter().map(|&at| log_weights[at].exp() - floor).collect();
-    let (k, scale) = fit_pareto(&excesses)?;
-    for (rank, &at) in tail.iter().enumerate() {
-        let exponential = -(-(rank as f64 + 0.5) / tail.len() as f64).ln_1p();
-        let excess = if k == 0.0 { exponential } else { (k * exponential).exp_m1() / k };
-        log_weights[at] = (floor + scale * excess).ln().min(0.0);
+pub(crate) fn most_k(draws: usize) -> f64 {
+    (1.0 - 1.0 / (draws as f64).log10()).min(0.7)
+}
+
+/// How many of the largest weights are smoothed.
+pub(crate) fn tail_length(draws: usize, efficiency: f64) -> usize {
+    let size = draws as f64;
+    ((size / 5.0).min(3.0 * (size / efficiency).sqrt()).ceil() as usize).max(LEAST_TAIL)
+}
+
+/// Replaces the log weights above `cutoff`, which rise to 0, by the fitted quantiles, and returns
+/// the shape.
+pub(crate) fn smooth_tail(tail: &mut [f64], cutoff: f64) -> f64 {
+    if tail[0] > -FLAT_TAIL {
+        return f64::NEG_INFINITY;
     }
-    Some(k)
+    let floor = cutoff.exp();
+    let excesses: Vec<_> = tail.iter().map(|weight| weight.exp() - floor).collect();
+    let Some((k, scale)) = fit_pareto(&excesses) else { return f64::INFINITY };
+    for (rank, weight) in tail.iter_mut().enumerate() {
+        let exponential = -(-(rank as f64 + 0.5) / excesses.len() as f64).ln_1p();
+        let excess = if k == 0.0 { exponential } else { (k * exponential).exp_m1() / k };
+        *weight = (floor + scale * excess).ln().min(0.0);
+    }
+    k
+}
+
+/// `Σ ln(1 + factor·value)`, which is most of the work of cross-validation.
+struct SumOfLogs<'a>(&'a [Lanes], f64);
+
+impl Kernel for SumOfLogs<'_> {
+    type Output = f64;
+
+    #[inline(always)]
+    fn run<R: Wide>(self) -> f64 {
+        let mut sum = R::splat(0.0);
+        for &values in R::view(self.0) {
+            sum += (values * self.1).ln_1p();
+        }
+        sum.total()
+    }
 }
 
 /// The shape and scale of a generalised Pareto distribution for sorted excesses, by Zhang and
@@ -107,8 +135,10 @@ fn smooth(log_weights: &mut [f64], tail: &[usize], cutoff: usize) -> Option<f64>
 fn fit_pareto(excesses: &[f64]) -> Option<(f64, f64)> {
     let size = excesses.len() as f64;
     let (quartile, largest) = (excesses[(size / 4.0 - 0.5) as usize], excesses[excesses.len() - 1]);
-    let shape =
-        |rate: f64| excesses.iter().map(|excess| (-rate * excess).ln_1p()).sum::<f64>() / size;
+    let mut padded = vec![Lanes::ZERO; excesses.len().div_ceil(LANES)];
+    Lanes::flatten_mut(&mut padded)[..excesses.len()].copy_from_slice(excesses);
+    let level = Level::best();
+    let shape = |rate: f64| level.run(SumOfLogs(&padded, -rate)) / size;
     let points = 30 + size.sqrt() as usize;
     let grid: Vec<_> = (0..points)
         .map(|point| {

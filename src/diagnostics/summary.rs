@@ -9,6 +9,8 @@ use crate::{Draws, Error};
 
 /// The rows that `{}` prints.
 const SHOWN_ROWS: usize = 40;
+pub(crate) const HEADER: [&str; 10] =
+    ["", "mean", "sd", "5%", "50%", "95%", "mcse", "ess_bulk", "ess_tail", "r_hat"];
 
 /// Estimates and diagnostics for every value, and the verdict on them.
 ///
@@ -88,15 +90,13 @@ impl Summary {
     }
 
     fn write_table(&self, formatter: &mut fmt::Formatter<'_>, shown: usize) -> fmt::Result {
-        let header =
-            ["", "mean", "sd", "5%", "50%", "95%", "mcse", "ess_bulk", "ess_tail", "r_hat"];
-        let mut lines = vec![header.map(String::from).to_vec()];
+        let mut lines = vec![HEADER.map(String::from).to_vec()];
         lines.extend(self.rows().take(shown).map(|(name, estimate)| cells(name, estimate)));
         let width = |column: usize| {
             let cells = lines.iter().filter_map(|line| line.get(column));
             cells.map(|cell| cell.chars().count()).max().unwrap_or(0).min(200)
         };
-        let widths: Vec<_> = (0..header.len()).map(width).collect();
+        let widths: Vec<_> = (0..HEADER.len()).map(width).collect();
         let reasons = std::iter::once(None).chain(self.estimates.iter().map(|row| row.undefined));
         for (line, reason) in lines.iter().zip(reasons) {
             write!(formatter, "{:<1$}", line[0], widths[0])?;
@@ -141,7 +141,7 @@ impl fmt::Display for Summary {
     }
 }
 
-fn cells(name: &str, estimate: &Estimate) -> Vec<String> {
+pub(crate) fn cells(name: &str, estimate: &Estimate) -> Vec<String> {
     let Estimate { mean, sd, q5, median, q95, .. } = *estimate;
     // A heavy tail inflates the sd until its digits would hide the quantiles.
     let spread = [sd.min(q95 - q5), sd, mean.abs()].into_iter().find(|&spread| spread > 0.0);

@@ -82,8 +82,10 @@ impl Fingerprint {
     /// The first way in which this differs from `earlier`, as a clause.
     pub(crate) fn difference(&self, earlier: &Self) -> Option<String> {
         if self.engine != earlier.engine {
-            let name = |engine| if engine == "" { "another engine" } else { engine };
-            let (was, is) = (name(earlier.engine.as_str()), name(self.engine.as_str()));
+            let [was, is] = [earlier, self].map(|of| match of.engine.as_str() {
+                "" => "another engine",
+                name => name,
+            });
             return Some(format!("it was made by {was}, not by {is}"));
         }
         let changed = |from: &Self, to: &Self| {
@@ -125,7 +127,7 @@ fn agree(new: &[f64], old: &[f64]) -> bool {
 }
 
 /// A hash of numbers that is the same in every build. Changing any one number changes it.
-pub(crate) fn digest(data: &Data) -> u64 {
+fn digest(data: &Data) -> u64 {
     let hash = Cell::new(1_u64);
     data.find(|value| {
         hash.set(

@@ -131,7 +131,7 @@ fn read_file(path: &Path) -> Result<File, Error> {
     let is_stan = has_stan_columns && chain_column.is_none();
 
     let pairs = table.comments().filter_map(|comment| comment.split_once('='));
-    let settings: Vec<_> = pairs.filter(|_| is_stan).collect();
+    let settings: Vec<_> = pairs.collect();
     let setting = |name: &str| {
         settings.iter().find(|pair| pair.0.trim() == name)?.1.split_whitespace().next()
     };
@@ -139,8 +139,12 @@ fn read_file(path: &Path) -> Result<File, Error> {
     if let Some(method) = setting("method").filter(|&method| method != "sample") {
         return Err(refuse(format!("CmdStan's `{method}` made it; pass the output of `sample`")));
     }
+    if count("num_samples").is_some() && !has_stan_columns {
+        return Err(refuse("it has CmdStan's comments but no `lp__`; restore its header".into()));
+    }
+    let count = |name| count(name).filter(|_| is_stan);
     let thinned = |name| count(name).unwrap_or(0).div_ceil(count("thin").unwrap_or(1).max(1));
-    let has_warmup = matches!(setting("save_warmup"), Some("1" | "true"));
+    let has_warmup = is_stan && matches!(setting("save_warmup"), Some("1" | "true"));
     let mut warmup = if has_warmup { thinned("num_warmup") } else { 0 };
 
     let (mut names, mut statistics) = (Vec::new(), Vec::new());
@@ -158,6 +162,9 @@ fn read_file(path: &Path) -> Result<File, Error> {
             names.push(name_of(cell, is_stan));
             value_columns.push(column);
         }
+    }
+    if names.is_empty() {
+        return Err(refuse("it has no column of draws".into()));
     }
     check_names(&names).map_err(|error| refuse(error.to_string()))?;
     let depth_limit = find("treedepth__").zip(count("max_depth"));
@@ -192,6 +199,12 @@ fn read_file(path: &Path) -> Result<File, Error> {
     }
     let chains: Vec<_> = chains.into_values().collect();
     let first = chains.first().ok_or_else(|| refuse("it has a header but no draws".into()))?;
-    let is_cut_short = (first.iterations.len() as u64) < thinned("num_samples");
+    let (found, promised) = (first.iterations.len() as u64, thinned("num_samples"));
+    if promised > 0 && found > promised {
+        let problem =
+            format!("it has {found} draws where its comments say {promised}; remove added rows");
+        return Err(refuse(problem));
+    }
+    let is_cut_short = found < promised;
     Ok(File { names, statistics, chains, is_cut_short, seed: count("seed").unwrap_or(0) })
 }

@@ -9,9 +9,13 @@ mod csv_reader;
 mod csv_writer;
 #[cfg(feature = "tables")]
 mod decimal;
+#[cfg(feature = "zarr")]
+mod layout;
 mod saved;
 #[cfg(feature = "tables")]
 mod table;
+#[cfg(feature = "zarr")]
+mod zarr;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};

@@ -22,7 +22,7 @@ const MISSING: [&str; 14] = [
 /// between its cells.
 ///
 /// Titles above the header, blank rows and padding are skipped, and so are rows that start with
-/// `#` if such a row stands above the header. Each column's decimal mark is read off its cells.
+/// `# ` if such a row stands above the header. Each column's decimal mark is read off its cells.
 #[derive(Clone)]
 pub struct Table {
     path: PathBuf,
@@ -44,6 +44,11 @@ pub struct Row<'a> {
 
 fn is_comment(record: &StringRecord) -> bool {
     record.get(0).is_some_and(|cell| cell.starts_with('#'))
+}
+
+/// A column may be called `#id`, and a cell may hold `#N/A`, but a remark has a space after its `#`.
+fn is_remark(record: &StringRecord) -> bool {
+    record.get(0).is_some_and(|cell| cell.starts_with("# ") || (cell == "#" && filled(record) == 1))
 }
 
 /// The cells up to the last that has anything in it.
@@ -100,13 +105,11 @@ impl Table {
         }
         let frequency = |width: &usize| widths.iter().filter(|&other| other == width).count();
         let usual = widths.iter().copied().max_by_key(|width| (frequency(width), *width))?;
-        // A column may be called `#` or `#id`, but comments have a space or stand among others.
-        let is_remark = |at: usize| {
-            let is_followed = sample.get(at + 1).is_some_and(is_comment);
-            is_comment(&sample[at]) && (is_followed || sample[at][0].starts_with("# "))
+        let is_header = |at: usize| {
+            let is_among_comments = sample[at..].iter().take(2).all(is_comment);
+            filled(&sample[at]) >= usual && !is_remark(&sample[at]) && !is_among_comments
         };
-        let header =
-            (0..sample.len()).find(|&at| filled(&sample[at]) >= usual && !is_remark(at))?;
+        let header = (0..sample.len()).find(|&at| is_header(at))?;
         let cells = sample[header].iter().take(filled(&sample[header]));
         self.names = cells.map(|cell| unquoted(cell).to_owned()).collect();
         (self.head, self.has_comments) = (header + 1, sample[..header].iter().any(is_comment));
@@ -173,7 +176,7 @@ impl Table {
         while reader.read_record(&mut record).map_err(failed)? {
             count += 1;
             let (row, cells) = (Row { table: self, record: &record }, filled(&record));
-            if count <= self.head || cells == 0 || (self.has_comments && is_comment(&record)) {
+            if count <= self.head || cells == 0 || (self.has_comments && is_remark(&record)) {
                 continue;
             }
             if cells > width || record.len() < width {

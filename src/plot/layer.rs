@@ -66,13 +66,22 @@ pub struct Layer {
     shades: Vec<f64>,
     color: Color,
     is_dashed: bool,
+    is_faint: bool,
     pub(super) label: Option<String>,
 }
 
 impl Layer {
     fn new(kind: Kind, points: impl IntoIterator<Item = Point>) -> Self {
         let points = points.into_iter().collect();
-        Self { kind, points, shades: Vec::new(), color: Color::Blue, is_dashed: false, label: None }
+        Self {
+            kind,
+            points,
+            shades: Vec::new(),
+            color: Color::Blue,
+            is_dashed: false,
+            is_faint: false,
+            label: None,
+        }
     }
 
     /// A cloud of small, translucent `(x, y)` points.
@@ -171,6 +180,11 @@ impl Layer {
         Self { is_dashed: true, ..self }
     }
 
+    /// Draws the lines thin, so that many can overlap.
+    pub fn faint(self) -> Self {
+        Self { is_faint: true, ..self }
+    }
+
     /// Names the layer in the figure's legend, which lists each name once.
     pub fn label(self, label: impl Into<String>) -> Self {
         Self { label: Some(label.into()), ..self }
@@ -219,7 +233,11 @@ impl Layer {
 
     fn draw_pixels(&self, canvas: &mut Canvas, points: &[Point]) {
         let color = self.color.code();
-        let pen = |width| Pen { color, width, is_dashed: self.is_dashed };
+        let pen = |width| Pen {
+            color,
+            width: if self.is_faint { 0.6 } else { width },
+            is_dashed: self.is_dashed,
+        };
         match self.kind {
             Kind::Scatter => canvas.dots(points, color, 3.0, 0.3),
             Kind::Markers => {

@@ -1,5 +1,8 @@
 //! Figures as SVG: a grid of [`Panel`]s, each a stack of [`Layer`]s, under one legend.
 //!
+//! The functions here draw the usual figures of a fit. They take the names of variables (`theta`)
+//! or values (`theta[2]`), and with none show the first few.
+//!
 //! Text is always drawn as given, never read as markup. A point that is not finite, or not
 //! positive on a logarithmic axis, is left out, and a line breaks there.
 //!
@@ -17,6 +20,8 @@
 
 mod axis;
 mod canvas;
+mod density;
+mod fits;
 mod layer;
 mod panel;
 
@@ -24,6 +29,7 @@ use std::path::{Path, PathBuf};
 
 use axis::Axis;
 use canvas::{Anchor, Canvas, text_width};
+pub use fits::{density, elbo, energy, forest, overlay, pairs, predictive_check, rank, trace};
 pub use layer::{Color, Layer};
 pub use panel::Panel;
 

@@ -19,6 +19,8 @@ use self::progress::Audience;
 pub use self::progress::{Phase, Progress};
 pub use self::stop::CheckTimes;
 pub(crate) use self::stop::Origin;
+#[cfg(feature = "plots")]
+pub(crate) use self::stop::need;
 pub(crate) use self::watch::Watch;
 pub use self::watch::{CancelToken, Stop};
 use crate::engines::{Engine, catch_panic};

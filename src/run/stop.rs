@@ -172,7 +172,7 @@ fn worst_need(needs: &[f64], width: usize) -> f64 {
 
 /// How many times longer the chains must be for a column to pass: ESS grows with the length, and
 /// R-hat's excess over 1 falls with it. A target too low for R-hat to pass loosens its bound alike.
-fn need(estimate: &Estimate, target: f64) -> f64 {
+pub(crate) fn need(estimate: &Estimate, target: f64) -> f64 {
     match estimate.undefined {
         // No further draw removes a NaN.
         Some(Undefined::ConstantByConstruction | Undefined::NotFinite) => 0.0,

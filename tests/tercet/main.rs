@@ -4,10 +4,13 @@ mod conjugate;
 mod diagnostics;
 mod files;
 mod gibbs;
+mod loo;
 mod nuts;
 #[cfg(feature = "plots")]
 mod plot;
 mod predict;
+#[cfg(all(feature = "plots", feature = "zarr"))]
+mod report;
 mod resume;
 mod run;
 mod scripted;

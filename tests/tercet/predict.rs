@@ -79,16 +79,16 @@ fn new_rows_of_a_multivariate_prior_are_drawn_but_part_of_a_joint_one_is_refused
             m.param("share", Dirichlet::new(&ones));
             m.label("share", group);
         } else {
-            m.params("share", group, Dirichlet::new(&[1.0, 2.0, 5.0]));
+            m.params("share", group, Dirichlet::new([1.0, 2.0, 5.0]));
         }
         m.build().unwrap()
     };
     let predict = |is_joint| {
         let fit = nuts().seed(1).draws(4_000).sample(&build(&["a", "b"], is_joint)).unwrap();
         let next = build(&["a", "b", "c"], is_joint);
-        Predictor::new(&next).new_groups("group", ["c"]).keep(["share[c,3]"]).posterior(&fit)
+        Predictor::new(&next).new_groups("group", ["c"]).keep(["share"]).posterior(&fit)
     };
-    assert_moment(&predict(false).unwrap(), |share| share[0], 5.0 / 8.0);
+    assert_moment(&predict(false).unwrap(), |share| share[8], 5.0 / 8.0);
     assert_says(predict(true), "its prior is joint");
 }
 

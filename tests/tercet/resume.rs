@@ -28,6 +28,7 @@ fn check_extension<T: Sync, E: Engine<T> + Clone + Sync>(run: Run<E>, target: &T
 fn an_extended_run_equals_the_uninterrupted_one() {
     check_extension(nuts(), &schools(), "extend-schools");
     check_extension(nuts().chains(11).thin(3).keep(["tau"]), &schools(), "extend-odd");
+    check_extension(Run::new(Gibbs::default()), &schools(), "extend-gibbs");
     check_extension(nuts(), &walk(10, 1.0), "extend-dense");
     check_extension(nuts().chains(2), &walk(70, 1e-3), "extend-wide");
     // It takes no snapshots, so it starts again from its seed.
@@ -66,8 +67,9 @@ fn resuming_makes_no_second_warm_up() {
 
 const CHILD: &str = "TERCET_TEST_CHECKPOINT";
 
-fn long_run() -> Run<Nuts> {
-    nuts().seed(5).warmup(1_500).thin(12).draws(4_000).checkpoint_every(Duration::from_millis(2))
+fn long_run<E>(engine: E) -> Run<E> {
+    let run = Run::new(engine).quiet().seed(5).warmup(1_500).thin(12).draws(4_000);
+    run.checkpoint_every(Duration::from_millis(2))
 }
 
 /// The process that the tests below kill, or starve of disk.
@@ -75,10 +77,16 @@ fn long_run() -> Run<Nuts> {
 #[ignore = "other tests run it"]
 fn child_run() {
     let Some(path) = std::env::var_os(CHILD).map(std::path::PathBuf::from) else { return };
-    let run = long_run().stream_to(path.with_extension("csv")).checkpoint(&path);
-    let whole = run.sample(&schools());
+    let (model, stream) = (schools(), path.with_extension("csv"));
+    let whole = match path.ends_with("gibbs") {
+        true => long_run(Gibbs::default()).stream_to(stream).checkpoint(&path).sample(&model),
+        false => long_run(Nuts::default()).stream_to(stream).checkpoint(&path).sample(&model),
+    };
     if let Err(Error::Unsaved { fit, cause }) = whole {
-        assert!(is_prefix(fit.draws(), long_run().sample(&schools()).unwrap().draws()));
+        assert!(is_prefix(
+            fit.draws(),
+            long_run(Nuts::default()).sample(&schools()).unwrap().draws()
+        ));
         println!("unsaved with {} draws: {cause}", fit.draws().total());
     }
 }
@@ -95,12 +103,19 @@ fn child(path: &Path, shell: &str) -> Command {
 #[cfg(unix)]
 #[test]
 fn a_run_killed_at_twenty_random_moments_resumes_to_identical_draws() {
+    kill_and_resume(Nuts::default(), "nuts");
+    kill_and_resume(Gibbs::default(), "gibbs");
+}
+
+#[cfg(unix)]
+fn kill_and_resume(engine: impl Engine<Model> + Sync, name: &str) {
     let (model, clock, stream) = (schools(), Instant::now(), scratch("whole.csv"));
-    let whole = long_run().stream_to(&stream).checkpoint(scratch("whole")).sample(&model).unwrap();
+    let whole = long_run(&engine).stream_to(&stream).checkpoint(scratch("whole"));
+    let whole = whole.sample(&model).unwrap();
     let (mut span, mut cut_short) = (clock.elapsed(), 0);
     let mut rng = Setup::default().stream(0);
     while cut_short < 20 {
-        let path = scratch("killed");
+        let path = scratch(name);
         let mut running = child(&path, "").stdout(Stdio::null()).spawn().unwrap();
         while !path.exists() {
             assert!(running.try_wait().unwrap().is_none() || path.exists(), "no checkpoint");
@@ -113,7 +128,8 @@ fn a_run_killed_at_twenty_random_moments_resumes_to_identical_draws() {
             Ok(fit) if fit.is_complete() => span = span.mul_f64(0.8),
             _ => cut_short += 1,
         }
-        let resumed = nuts().stream_to(path.with_extension("csv")).resume(&model, &path).unwrap();
+        let resumed = Run::new(&engine).quiet().stream_to(path.with_extension("csv"));
+        let resumed = resumed.resume(&model, &path).unwrap();
         assert_same(&resumed, &whole);
         assert!(
             std::fs::read(path.with_extension("csv")).unwrap() == std::fs::read(&stream).unwrap()
@@ -130,7 +146,7 @@ fn a_file_that_cannot_grow_leaves_the_last_checkpoint_and_the_draws() {
     assert!(output.status.success() && text.contains("unsaved with"), "{text}");
     assert!(std::fs::read(path.with_extension("csv")).unwrap().ends_with(b"\n"));
     let resumed = nuts().stream_to(path.with_extension("csv")).resume(&schools(), &path).unwrap();
-    assert_same(&resumed, &long_run().sample(&schools()).unwrap());
+    assert_same(&resumed, &long_run(Nuts::default()).sample(&schools()).unwrap());
 }
 
 #[test]

@@ -87,6 +87,10 @@ fn cmdstan_files_lose_their_warm_up_and_keep_their_statistics() {
     assert_eq!(*fit.column("mu").unwrap(), [0.5, 1.5, 0.5, 1.5]);
     assert_eq!(*fit.statistics().column("hit_max_depth").unwrap(), [1.0, 0.0, 1.0, 0.0]);
     assert!(fit.divergences() == 2 && fit.is_complete());
+    let spoilt = file("stan-4.csv", format!("{head}#DIV/0!,2,1,1.5,0,0\n"));
+    assert_says(Fit::read_csv([spoilt]), "`#DIV/0!` in column `lp__`");
+    let padded = file("stan-5.csv", format!("{head}{}", "-2,2,1,1.5,0,0\n".repeat(2)));
+    assert_says(Fit::read_csv([padded]), "3 draws where its comments say 2");
     let killed = Fit::read_csv([whole.clone(), file("stan-2.csv", head)]).unwrap();
     assert!(killed.draws().total() == 2 && !killed.is_complete());
     assert_says(Fit::read_csv([whole, file("stan-3.csv", "a\n1\n")]), "not the first file's");

@@ -19,7 +19,7 @@ pub fn schools_with(effects: &[f64], prior_sd: f64) -> Model {
     let mu = m.param("mu", Normal::new(0.0, prior_sd));
     let tau = m.param("tau", HalfCauchy::new(5.0));
     let theta = m.params("theta", 8, Normal::new(mu, tau));
-    m.observe("y", Normal::new(theta, &[15.0, 10.0, 16.0, 11.0, 9.0, 11.0, 10.0, 18.0]), effects);
+    m.observe("y", Normal::new(theta, [15.0, 10.0, 16.0, 11.0, 9.0, 11.0, 10.0, 18.0]), effects);
     m.build().unwrap()
 }
 
