@@ -39,6 +39,7 @@ pub use run::{CancelToken, CheckTimes, Phase, Progress, Run, Stop};
 #[cfg(doctest)]
 #[doc = include_str!("../docs/gibbs.md")]
 #[doc = include_str!("../docs/mean-field.md")]
+#[doc = include_str!("../docs/variational.md")]
 #[doc = include_str!("../docs/mean-vector.md")]
 struct ConjugateManual;
 

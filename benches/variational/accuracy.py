@@ -1,6 +1,7 @@
 """The error and time of each approximation on the suite, alone or beside CmdStan's, on one core.
 
 Run it with benches/peers on PYTHONPATH and POSTERIORDB set, as that folder's README describes.
+LEAVE_OUT is a regular expression for the names of parameters that are not to be judged.
 """
 
 import argparse
@@ -16,12 +17,14 @@ from statistics import geometric_mean, median
 
 import numpy as np
 import pandas as pd
+
 from samplers.cmdstan import build
 from suite import HERE, MODELS, write_data
 
 METHODS = ["cavi", "advi", "meanfield", "fullrank", "pathfinder", "laplace"]
 #: CmdStan's options for each method, with a place for the number of draws to write.
 STAN = {
+    "advi": "variational algorithm=meanfield output_samples={}",
     "meanfield": "variational algorithm=meanfield output_samples={}",
     "fullrank": "variational algorithm=fullrank output_samples={}",
     "pathfinder": "pathfinder num_psis_draws={}",
@@ -45,6 +48,7 @@ class Result:
 
 def judge(model: str, found: pd.DataFrame, seconds: float, mark: str = "") -> Result:
     reference = pd.read_csv(HERE / "reference" / f"{model}.csv", index_col="parameter")
+    reference = reference[~reference.index.str.match(os.environ.get("LEAVE_OUT", "$"))]
     found = found.loc[reference.index].astype(float).fillna(np.inf)
     means = (found["mean"] - reference["mean"]).abs() / reference["sd"]
     ratios = found["sd"] / reference["sd"]

@@ -40,8 +40,5 @@ pub fn compare() -> Result<()> {
     }
     println!();
     print_speeds(&runs);
-    let cavi = &runs[2].fit;
-    cavi.warnings().iter().for_each(|warning| println!("\nCAVI: {warning}"));
-    println!("\nCAVI: {}", cavi.notes().join(" "));
     Ok(())
 }

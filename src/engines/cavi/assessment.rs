@@ -9,6 +9,8 @@ use crate::diagnostics::Psis;
 /// Weights worth this share of their number are so even that no estimate changes under them. Their
 /// fitted tail is then mostly chance, and is not held against the approximation.
 const EVEN_WEIGHTS: f64 = 0.95;
+/// One mean that is 1.2 sds out leaves this share, with no heavy tail for Pareto k to see.
+const UNEVEN_WEIGHTS: f64 = 0.25;
 
 /// The checks on an approximation. A run reports the same warnings and notes with its draws.
 #[derive(Clone, Debug)]
@@ -39,12 +41,19 @@ impl Assessment {
         let psis = Psis::new(log_ratios).ok();
         let efficiency = psis.as_ref().map(|psis| psis.ess() / log_ratios.len() as f64);
         let pareto_k = psis.as_ref().map(|psis| psis.k);
-        let is_even = efficiency.is_some_and(|efficiency| efficiency > EVEN_WEIGHTS);
+        let share = efficiency.unwrap_or(0.0);
+        let is_even = share > EVEN_WEIGHTS;
         match psis.map(|psis| (psis.k, psis.most_k())) {
             Some((k, most)) if k > most && !is_even => warnings.push(Warning::Caveat(format!(
                 "Pareto k is {k:.2}, above {most:.2}: the posterior has mass where the \
                  approximation has almost none. Do not trust its spreads or tails, nor its means \
                  closely, without comparing with NUTS or Gibbs."
+            ))),
+            Some((k, _)) if share < UNEVEN_WEIGHTS => warnings.push(Warning::Caveat(format!(
+                "Weighed by the posterior, the approximation's draws are worth only {:.0}% of \
+                 their number, although Pareto k is {k:.2}: some mean or spread is well out. \
+                 Compare with NUTS or Gibbs.",
+                100.0 * share
             ))),
             Some((k, _)) => notes.push(format!(
                 "Pareto k is {k:.2}{}. It cannot see a mode that the fit missed.",

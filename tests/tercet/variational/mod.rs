@@ -157,3 +157,13 @@ fn a_cancelled_fit_says_so_and_a_finished_one_keeps_its_elbo_trace() {
     let fit = Run::new(Cavi::default()).seed(0).sample(&model).unwrap();
     assert_eq!(fit.elbo_trace(), Cavi::default().fit(&model).unwrap().trace);
 }
+
+#[test]
+fn uneven_weights_are_a_caveat_whatever_their_pareto_k() {
+    let mut fit = Advi::default().fit(&correlated(0.0)).unwrap();
+    // A posterior that is uniform on a tenth of the approximation: its weights are bounded.
+    fit.log_ratios = (0..2_000).map(|draw| if draw % 10 == 0 { 0.0 } else { -30.0 }).collect();
+    let assessment = Assessment::of(&fit);
+    assert!(assessment.pareto_k.unwrap() < 0.5 && assessment.warnings[0].is_caveat());
+    assert!(assessment.to_string().contains("worth only 10%"), "{assessment}");
+}

@@ -109,8 +109,14 @@ impl Advi {
         };
         let note = "Independent factors are too narrow wherever the posterior is correlated.";
         let notes = normal.factor.is_none().then(|| note.to_owned()).into_iter().collect();
-        let fit =
-            Normals::assess(workers, settings, (vec![normal], description.into()), trace, status)?;
+        let fit = Normals::assess(
+            workers,
+            settings,
+            (vec![normal], description.into()),
+            trace,
+            status,
+            false,
+        )?;
         Ok(Approximation { caveats: [caveats, fit.caveats].concat(), notes, ..fit })
     }
 }

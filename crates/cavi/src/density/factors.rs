@@ -10,13 +10,18 @@ use tercet_model::{DensityError, LANES, Lanes, LogDensity, Target};
 use super::Normal;
 use super::normal::fill_standard;
 use super::settings::Settings;
-use super::workers::Workers;
+use super::workers::{Worker, Workers};
 use crate::approximation::{Task, task_stream};
 use crate::error::Result;
 use crate::{Approximation, Factors, Positions, Status};
 
 /// Draws are coloured this many at a time, which makes it a matrix product.
 const BLOCK: usize = 32;
+/// Checked draws are made in jobs of about this many values.
+const JOB: usize = 4_096;
+/// Up to this many coordinates, a pool of draws is kept. Beyond it each draw has a stream of its
+/// own, and is made again when it is picked.
+const MOST_KEPT: usize = 1_000;
 
 /// One normal on a density's coordinates, or Pathfinder's several and its weighted pool of draws.
 #[derive(Clone, Debug)]
@@ -24,6 +29,9 @@ pub struct Normals {
     components: Vec<Normal>,
     description: String,
     seed: u64,
+    /// The checked draws in each job. The components take jobs in turn.
+    job: usize,
+    pool: Vec<f64>,
     /// The running total of the weights of the checked draws, if those are resampled.
     pub(super) cumulative_weights: Vec<f64>,
 }
@@ -39,20 +47,20 @@ impl Normals {
         &self.components[0]
     }
 
-    /// The component of checked draw `index`, after writing its noise. Each has a stream of its
-    /// own, so a pool of them takes no memory.
+    /// The component of checked draw `index`, after writing the noise of it and those after it.
     fn checked_noise(&self, index: usize, noise: &mut [f64]) -> &Normal {
-        fill_standard(&mut task_stream(self.seed, Task::Check, index), noise);
-        &self.components[index / BLOCK % self.components.len()]
+        let dim = self.normal().dim();
+        let share = if dim <= MOST_KEPT { noise.len() } else { dim };
+        for (offset, noise) in noise.chunks_mut(share).enumerate() {
+            fill_standard(&mut task_stream(self.seed, Task::Check, index + offset), noise);
+        }
+        &self.components[index / self.job % self.components.len()]
     }
 
-    /// The log ratios of one block of checked draws, against the equal mixture of the components.
-    fn block_ratios(&self, worker: &mut super::workers::Worker, block: usize) -> Result<Vec<f64>> {
-        let (mut normal, dim) = (self.normal(), self.normal().dim());
-        let mut points = vec![0.0; BLOCK * dim];
-        for (index, point) in points.chunks_exact_mut(dim).enumerate() {
-            normal = self.checked_noise(block * BLOCK + index, point);
-        }
+    /// The log ratios of one job's draws against the equal mixture of the components, and the draws.
+    fn check(&self, worker: &mut Worker, job: usize) -> Result<(Vec<f64>, Vec<f64>)> {
+        let mut points = vec![0.0; self.job * self.normal().dim()];
+        let normal = self.checked_noise(job * self.job, &mut points);
         let own = normal.ln_densities_of_standard(&points);
         normal.colour(&mut points);
         let others = self.components.iter().filter(|other| !std::ptr::eq(*other, normal));
@@ -64,21 +72,30 @@ impl Normals {
             let total: f64 = logs.iter().map(|logs| (logs[index] - top).exp()).sum();
             *ratio -= top + (total / logs.len() as f64).ln();
         }
-        Ok(ratios)
+        Ok((ratios, points))
     }
 
-    /// Checks `components` on fresh draws, which give the ELBO.
+    /// Checks `components` on fresh draws, which give the ELBO and may be resampled.
     pub(super) fn assess(
         workers: &mut Workers,
         settings: &Settings,
         (components, description): (Vec<Normal>, String),
         trace: Vec<f64>,
         status: Status,
+        is_resampled: bool,
     ) -> Result<Approximation<Self>> {
-        let blocks = settings.check_draws.div_ceil(BLOCK).next_multiple_of(components.len());
-        let normals =
-            Self { components, description, seed: settings.seed, cumulative_weights: Vec::new() };
-        let ratios = workers.map(blocks, &|worker, block| normals.block_ratios(worker, block))?;
+        let (draws, dim) = (settings.check_draws, workers.dim);
+        let jobs = draws.div_ceil((JOB / dim).clamp(BLOCK, 256)).next_multiple_of(components.len());
+        let (seed, job) = (settings.seed, draws.div_ceil(jobs).next_multiple_of(LANES));
+        let (pool, cumulative_weights) = Default::default();
+        let mut normals = Self { components, description, seed, job, pool, cumulative_weights };
+        let is_kept = is_resampled && dim <= MOST_KEPT;
+        let checked = workers.map(jobs, &|worker, job| {
+            let (ratios, points) = normals.check(worker, job)?;
+            Ok((ratios, if is_kept { points } else { Vec::new() }))
+        })?;
+        let (ratios, points): (Vec<_>, Vec<_>) = checked.into_iter().unzip();
+        normals.pool = points.concat();
         let mut fit = Approximation::new(normals, trace, status);
         fit.set_ratios(ratios.concat());
         fit.estimate_elbo();
@@ -94,7 +111,10 @@ impl Normals {
         for point in points.chunks_exact_mut(self.normal().dim()) {
             let level = total * rng.random::<f64>();
             let index = self.cumulative_weights.partition_point(|&sum| sum <= level);
-            self.checked_noise(index, point).colour(point);
+            match self.pool.get(index * point.len()..(index + 1) * point.len()) {
+                Some(kept) => point.copy_from_slice(kept),
+                None => self.checked_noise(index, point).colour(point),
+            }
         }
     }
 

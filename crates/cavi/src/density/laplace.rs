@@ -123,7 +123,8 @@ fn work(
         }
     }
     let description = "Laplace approximation: one correlated normal at the mode".into();
-    let fit = Normals::assess(workers, settings, (vec![mode.normal], description), trace, status)?;
+    let fit =
+        Normals::assess(workers, settings, (vec![mode.normal], description), trace, status, false)?;
     let notes = vec!["Where the posterior is skewed, its mode is not its mean.".into()];
     Ok(Approximation { caveats: [caveats, fit.caveats].concat(), notes, ..fit })
 }

@@ -93,9 +93,10 @@ fn follow(worker: &mut Worker, settings: &Settings, index: usize) -> Result<Path
         calm = if gain < 0.5 * rule.tolerance * rule.tolerance { calm + 1 } else { 0 };
         let is_over = progress == Progress::Stuck || calm == CALM_MOVES;
         let is_late = moves >= rule.max_iterations;
-        if let Some(normal) =
-            (is_over || is_late || moves >= next).then(|| quadratic_model(&climb)).flatten()
-        {
+        // Far below the top no candidate can win, and at it they no longer differ.
+        let is_promising = gain > 0.01 && (gain < 10.0 * dim as f64 || !path.elbo.is_finite());
+        let is_due = is_over || is_late || (moves >= next && is_promising);
+        if let Some(normal) = is_due.then(|| quadratic_model(&climb)).flatten() {
             let mut points = draws.clone();
             normal.colour(&mut points);
             let elbo =

@@ -58,7 +58,8 @@ impl Pathfinder {
             "Pathfinder: normals from {} of {tried} paths, resampled by importance",
             normals.len()
         );
-        let mut fit = Normals::assess(workers, settings, (normals, description), trace, status)?;
+        let mut fit =
+            Normals::assess(workers, settings, (normals, description), trace, status, true)?;
         if !has_top {
             let caveat = "No path reached a mode: the posterior has a funnel, or is improper.";
             fit.caveats.push(caveat.into());

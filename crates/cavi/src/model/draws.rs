@@ -1,22 +1,17 @@
-//! Draws from closed-form factors, and their log ratios to the posterior.
+//! Draws from closed-form factors.
 
 use faer::Mat;
 use rand::RngExt;
-use rayon::prelude::*;
 use tercet_model::conjugate::Matrix;
 use tercet_model::linear_algebra::{cholesky, product, solve_transposed};
 use tercet_model::random::{Stream, sample_ln_gamma};
-use tercet_model::structure::Function;
 
 use super::plan::Plan;
 use super::state::{State, ln_beta};
 use super::update::Fault;
 use super::vectors::{Precision, view};
-use crate::approximation::{Task, task_stream};
 use crate::density::inverse_transpose;
-use crate::{CaviError, Control};
 
-const JOB: usize = 50;
 /// With almost no degrees of freedom, a Wishart draw can be singular to rounding. It is redrawn.
 const MOST_TRIES: usize = 1_000;
 
@@ -84,21 +79,11 @@ impl Fitted {
 
         deviations.resize(plan.family.dim, 0.0);
         ln_density += plan.family.draw(&state.reals.gaussian, rng, noise, deviations);
-        let value = |monomial: usize, draw: &[f64]| {
-            let each = |&(scale, at): &(usize, usize)| match (
-                draw[terms.scales[scale].place],
-                terms.scales[scale].powers[at],
-            ) {
-                (value, 1.0) => value,
-                (value, power) => value.powf(power),
-            };
-            terms.monomials[monomial].iter().map(each).product::<f64>()
-        };
         // A tied mean was drawn at its precision's mean; carry it to the precision drawn.
         for tie in &terms.ties {
             match terms.vectors[tie.term].precision {
                 Precision::Scaled { monomial, .. } => {
-                    let stretch = (plan.mean(state, monomial) / value(monomial, draw)).sqrt();
+                    let stretch = (plan.mean(state, monomial) / terms.value(monomial, draw)).sqrt();
                     deviations[tie.columns[0] as usize] *= stretch;
                     ln_density -= stretch.ln();
                 }
@@ -121,7 +106,7 @@ impl Fitted {
             terms.reals.iter().zip(&state.reals.gaussian.mean).zip(&*deviations)
         {
             if monomial != known.0 {
-                known = (monomial, value(monomial, draw), value(monomial, draw).ln());
+                known = (monomial, terms.value(monomial, draw), terms.value(monomial, draw).ln());
             }
             (draw[place], ln_density) = ((mean + deviation) / known.1, ln_density + known.2);
         }
@@ -161,27 +146,5 @@ impl Fitted {
         }
         draw[matrix.places.clone()].copy_from_slice(value.as_slice());
         lower
-    }
-
-    /// The log of `density` over the factors' own, at about `count` fresh draws.
-    pub fn log_ratios(
-        &self,
-        density: &Function,
-        count: usize,
-        control: Control,
-    ) -> Result<Vec<f64>, CaviError> {
-        let job = |density: &mut Function, job: usize| {
-            control.tick()?;
-            let (mut rng, mut scratch) =
-                (task_stream(control.seed, Task::Check, job), Default::default());
-            let mut draw = vec![0.0; self.plan.width];
-            let ratio = |_| {
-                let own = self.draw(&mut rng, &mut scratch, &mut draw);
-                density.run(&draw).output(0)[0] - own
-            };
-            Ok((0..JOB).map(ratio).collect())
-        };
-        let jobs = (0..count.div_ceil(JOB)).into_par_iter().map_init(|| density.clone(), job);
-        Ok(jobs.collect::<Result<Vec<Vec<f64>>, CaviError>>()?.concat())
     }
 }

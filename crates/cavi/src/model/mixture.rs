@@ -65,7 +65,14 @@ impl Rows {
         let (side, jobs) = (self.side, self.tiles.par_chunks(JOB * GROUPS * self.side).enumerate());
         let pass = |(job, tiles)| {
             let first = job * JOB * TILE;
-            Level::best().run(Pass { rows: self, tiles, first, components, labels, shares: None })
+            Level::best().run(Pass {
+                rows: self,
+                tiles,
+                first,
+                components,
+                labels,
+                output: Output::Moments,
+            })
         };
         let parts: Vec<Vec<f64>> = jobs.map(pass).collect();
         let mut sums = (0..parts[0].len()).map(|at| parts.iter().map(|part| part[at]).sum::<f64>());
@@ -89,6 +96,20 @@ impl Rows {
         (components.iter().map(summarise).collect(), next())
     }
 
+    /// The sum over the rows of the log of their components' total weight.
+    pub fn ln_total(&self, components: &[Component]) -> f64 {
+        let (tiles, output) = (&self.tiles, Output::Total);
+        let sums = Level::best().run(Pass {
+            rows: self,
+            tiles,
+            first: 0,
+            components,
+            labels: None,
+            output,
+        });
+        sums[sums.len() - 1]
+    }
+
     /// Each row's responsibilities, row by row.
     pub fn responsibilities(&self, components: &[Component]) -> Vec<f64> {
         let mut shares = Vec::with_capacity(self.count * components.len());
@@ -99,7 +120,7 @@ impl Rows {
             first: 0,
             components,
             labels: None,
-            shares: Some(&mut shares),
+            output: Output::Shares(&mut shares),
         });
         shares
     }
@@ -113,7 +134,15 @@ struct Pass<'a> {
     first: usize,
     components: &'a [Component],
     labels: Option<&'a [f64]>,
-    shares: Option<&'a mut Vec<f64>>,
+    output: Output<'a>,
+}
+
+enum Output<'a> {
+    Moments,
+    /// The responsibilities, instead of the moments.
+    Shares(&'a mut Vec<f64>),
+    /// No moments, and in place of the entropy the log of each row's total weight, summed.
+    Total,
 }
 
 #[inline(always)]
@@ -199,15 +228,19 @@ impl Kernel for Pass<'_> {
                     tilt += shares[group] * log;
                 }
                 let rate = is_real / total;
-                entropy += is_real * total.ln() - tilt * rate;
+                let rest =
+                    if let Output::Total = self.output { top * is_real } else { -tilt * rate };
+                entropy += is_real * total.ln() + rest;
                 for shares in &mut shares {
                     shares[group] *= rate;
                 }
             }
-            if let Some(kept) = &mut self.shares {
+            if let Output::Shares(kept) = &mut self.output {
                 for row in 0..TILE.min(count - first) {
                     kept.extend(shares.iter().map(|shares| shares[row / LANES].lane(row % LANES)));
                 }
+            }
+            if !matches!(self.output, Output::Moments) {
                 continue;
             }
             for ((component, shares), sums) in

@@ -9,6 +9,7 @@ mod gaussian;
 mod links;
 mod mixture;
 mod plan;
+mod ratios;
 mod read;
 mod scale;
 mod sparse;
@@ -96,11 +97,8 @@ impl Cavi {
         if structure.unknowns.iter().all(|unknown| unknown.support != Support::Discrete) {
             let rows: usize = structure.terms.iter().map(|term| term.rows).sum();
             let usual = (CHECKED_ROWS / rows.max(1)).clamp(LEAST_CHECK_DRAWS, CHECK_DRAWS);
-            let parameters: Vec<usize> =
-                structure.unknowns.iter().map(|own| own.variable).collect();
-            let density = model.terms_with(&parameters)?;
             ratios = fitted
-                .log_ratios(&density, self.check_draws.unwrap_or(usual), control)
+                .log_ratios(model, self.check_draws.unwrap_or(usual), control)
                 .map_err(Fault::Other)?;
         }
         let mut fit = Approximation::new(ModelFactors::closed(model, fitted)?, trace, status);

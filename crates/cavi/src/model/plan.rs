@@ -120,6 +120,18 @@ pub(super) struct Mixture {
 }
 
 impl Terms {
+    /// A monomial's value in a draw.
+    pub fn value(&self, monomial: usize, draw: &[f64]) -> f64 {
+        let each = |&(scale, at): &(usize, usize)| match (
+            draw[self.scales[scale].place],
+            self.scales[scale].powers[at],
+        ) {
+            (value, 1.0) => value,
+            (value, power) => value.powf(power),
+        };
+        self.monomials[monomial].iter().map(each).product()
+    }
+
     /// The unconstrained coordinates of each real or positive variable.
     pub fn scalar_coordinates(&self) -> Vec<Range<usize>> {
         let (mut ranges, mut end) = (Vec::new(), 0);

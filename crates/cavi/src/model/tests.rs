@@ -182,6 +182,11 @@ fn check(model: &Model, factorization: Factorization, number: usize) {
     let is_same = draw.iter().zip(&values).all(|(a, b)| (a - b).abs() < 1e-7 * (1.0 + a.abs()));
     assert!(is_same, "model {number}: the position gives {values:?}, not {draw:?}");
 
+    let parameters: Vec<usize> = structure.unknowns.iter().map(|own| own.variable).collect();
+    let exact = model.terms_with(&parameters).unwrap().run(&draw).output(0)[0];
+    let found = ratios::Density::new(model, &plan.terms).unwrap().at(&plan.terms, &draw);
+    assert!((found - exact).abs() < 1e-9, "model {number}: the density is {exact}, not {found}");
+
     let mut sampled = fit.clone();
     sampled.estimate_elbo();
     // Summing a mixture's labels out can only raise the bound. The rest would be 5.5 standard

@@ -212,3 +212,29 @@ fn bad_settings_and_densities_are_named_errors() {
         Advi::default().approximate(&log_gamma(), Control { seed: 0, goes_on: &|| false });
     assert!(matches!(stopped, Err(CaviError::Interrupted)));
 }
+
+/// In this many coordinates the pool is not kept, and a draw is made again when it is picked.
+#[test]
+fn pathfinder_redraws_the_points_that_it_weighed() {
+    let fit = Pathfinder::default()
+        .paths(1)
+        .check_draws(100)
+        .fit(&series(vec![1.0; 1001], 0.0, 0.3, 0.0))
+        .unwrap();
+    let point = fit.factors.positions(&mut stream(1, Purpose::Chain, 0), 1).unwrap();
+    let normal = fit.factors.normal();
+    let mut whitened = faer::Mat::from_fn(1001, 1, |row, _| point[row] - normal.mean()[row]);
+    let lower = tercet_model::linear_algebra::cholesky(normal.covariance()).unwrap();
+    tercet_model::linear_algebra::solve_transposed(
+        lower.as_ref().reverse_rows_and_cols().transpose(),
+        whitened.as_mut().reverse_rows_mut(),
+    );
+    let own = 0.5 * (1001.0 - whitened.squared_norm_l2()) - normal.entropy();
+    let value = tercet_model::LogDensity::log_density(
+        &mut fit.factors.target().clone(),
+        &point,
+        &mut [0.0; 1001],
+    );
+    let ratio = value.unwrap() - own;
+    assert!(fit.log_ratios.iter().any(|known| (known - ratio).abs() < 1e-7), "{ratio}");
+}
