@@ -25,7 +25,7 @@ pub fn crossed(family: &str) -> Result<Value, Box<dyn Error>> {
         let group: Vec<usize> = (0..ROWS).map(|_| rng.random_range(0..LEVELS)).collect();
         y.iter_mut().zip(&group).for_each(|(y, &level)| *y += sd * effects[level]);
         let scale = m.param(&format!("sd_{name}"), HalfStudentT::new(3.0, 2.5));
-        predictor = predictor + m.params(name, LEVELS, Normal::new(0.0, scale)).at(group);
+        predictor += m.params(name, LEVELS, Normal::new(0.0, scale)).at(group);
     }
     let sigma = || m.param("sigma", HalfStudentT::new(3.0, 2.5));
     let signs: Vec<f64> = y.iter().map(|&y| f64::from(y > 0.0)).collect();
