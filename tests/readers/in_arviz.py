@@ -98,7 +98,8 @@ def check_loo(fit: Any, other: Any, expected: dict[str, Any]) -> None:
     assert_allclose(loo.pareto_k, k, atol=0.05)
     assert_allclose([loo.elpd, loo.se, loo.p], expected["loo"], atol=2e-3)
     worse = az.compare({"fit": fit, "other": other}, round_to="none").loc["other"]
-    found = [-abs(worse["elpd_diff"]), worse["dse"]]
+    # Here alone it divides the variance by n, not n - 1.
+    found = [-abs(worse["elpd_diff"]), worse["dse"] * np.sqrt(len(elpd) / (len(elpd) - 1))]
     assert_allclose(found, expected["difference"], atol=2e-3)
     print(
         f"ArviZ {az.__version__}: elpd {loo.elpd:.5f}, Tercet's {expected['loo'][0]:.5f}"
