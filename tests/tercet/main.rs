@@ -1,8 +1,12 @@
 //! Tests across engines.
 
+#[cfg(feature = "cli")]
+mod command_line;
 mod conjugate;
 mod diagnostics;
 mod files;
+#[cfg(feature = "tables")]
+mod formula;
 mod gibbs;
 mod loo;
 mod nuts;
