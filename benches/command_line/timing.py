@@ -54,7 +54,9 @@ def main() -> None:
         for rows in arguments.rows:
             simulate(file, rows)
             seconds, peak = timed([*fit, "--seed", "1"])
-            print(f"{rows} rows, {os.path.getsize(file) / 1e6:.1f} MB: {seconds:.2f} s, {peak:.0f} MB")
+            print(
+                f"{rows} rows, {os.path.getsize(file) / 1e6:.1f} MB: {seconds:.2f} s, {peak:.0f} MB"
+            )
 
 
 if __name__ == "__main__":

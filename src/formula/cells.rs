@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::error::listed;
 use crate::Error;
 use crate::files::{Row, Table};
@@ -159,7 +161,8 @@ impl Scan {
                     .ok()
                     .flatten()
                     .filter(|_| text.contains(['.', ',']));
-                let label = number.map_or_else(|| text.to_owned(), |number| number.to_string());
+                let label =
+                    number.map_or_else(|| text.nfc().collect(), |number| number.to_string());
                 *self.codes.entry(label.clone()).or_insert_with(|| {
                     self.labels.levels.push(label);
                     self.labels.levels.len() as u32 - 1

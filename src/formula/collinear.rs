@@ -9,6 +9,8 @@ use crate::model::linear_algebra::factor_qr;
 
 /// A column is collinear if the others leave less than this share of its length.
 const COLLINEAR: f64 = 1e-7;
+/// The share of a response's spread that rounding alone may leave.
+const EXACT: f64 = 1e-13;
 /// The rows handled at a time, so that no copy of the whole design is made.
 pub(super) const BLOCK_ROWS: usize = 1 << 10;
 
@@ -39,14 +41,21 @@ pub(super) fn standardised(
     block
 }
 
-/// The triangular factor of the standardised design, whose columns have the same angles.
-fn reduce(columns: &[Measured], rows: &Rows) -> Vec<Vec<f64>> {
-    let (width, total) = (columns.len(), rows.places.len());
+/// The triangular factor of the first `total` rows of the standardised design, and then of `extra`.
+/// Its columns have the same angles.
+fn reduce(columns: &[Measured], extra: Option<&[f64]>, rows: &Rows, total: usize) -> Vec<Vec<f64>> {
+    let width = columns.len() + usize::from(extra.is_some());
     let block = BLOCK_ROWS.max(2 * width).min(total);
     let mut stack = Mat::zeros(width + block, width);
     for first in (0..total).step_by(block) {
         let count = block.min(total - first);
-        stack.subrows_mut(width, count).copy_from(standardised(columns, rows, first, count));
+        stack
+            .submatrix_mut(width, 0, count, columns.len())
+            .copy_from(standardised(columns, rows, first, count));
+        if let Some(extra) = extra {
+            stack.col_as_slice_mut(width - 1)[width..][..count]
+                .copy_from_slice(&extra[first..][..count]);
+        }
         factor_qr(stack.subrows_mut(0, width + count));
         (0..width).for_each(|place| stack.col_as_slice_mut(place)[place + 1..width].fill(0.0));
     }
@@ -57,6 +66,14 @@ fn reduce(columns: &[Measured], rows: &Rows) -> Vec<Vec<f64>> {
             .collect()
     };
     (0..width).map(unit).collect()
+}
+
+/// Whether fewer columns than rows leave only rounding of `response`, whose size is 1.
+pub(super) fn fits_exactly(columns: &[Measured], rows: &Rows, response: &[f64]) -> bool {
+    let (width, total) = (columns.len(), response.len());
+    let is_exact = |count| reduce(columns, Some(response), rows, count)[width][width].abs() < EXACT;
+    // The first rows nearly always settle it.
+    total > width && [total.min(2 * width + 16), total].into_iter().all(is_exact)
 }
 
 fn dot(left: &[f64], right: &[f64]) -> f64 {
@@ -96,7 +113,7 @@ pub(super) fn measure(
     // Gram-Schmidt. Each direction is also held as a combination of the kept columns.
     let (mut kept, mut left_out) = (Vec::<Measured>::new(), Vec::new());
     let mut directions: Vec<(Vec<f64>, Vec<f64>)> = Vec::new();
-    for (mut rest, each) in reduce(&measured, rows).into_iter().zip(measured) {
+    for (mut rest, each) in reduce(&measured, None, rows, total).into_iter().zip(measured) {
         let mut weights = vec![0.0; kept.len()];
         for (direction, combination) in directions.iter().chain(&directions) {
             let share = dot(direction, &rest);

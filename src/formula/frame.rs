@@ -2,11 +2,16 @@
 
 use std::collections::HashMap;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::cells::{Cells, Labels, Reading, Scan, blame_row};
 use super::error::{listed, suggestion};
 use super::syntax::{FUNCTIONS, Step, Variable};
 use crate::Error;
 use crate::files::Table;
+
+/// How spreadsheets title a last row that is no observation.
+const SUMS: [&str; 7] = ["total", "totals", "grand total", "sum", "summe", "gesamt", "average"];
 
 pub(super) struct Frame<'a> {
     table: &'a Table,
@@ -37,15 +42,23 @@ impl<'a> Frame<'a> {
                 scans.push((request, Scan::new(find(table, request.0)?)));
             }
         }
-        let mut total = 0;
+        let (mut total, mut first_sum) = (0, None);
         table.for_each_row(|row| {
             total += 1;
+            let title = row.text(0).trim_end_matches(':');
+            if SUMS.iter().any(|sum| sum.eq_ignore_ascii_case(title)) {
+                first_sum.get_or_insert(total);
+            }
             scans.iter_mut().for_each(|((_, asked), scan)| match asked {
                 Reading::Labels => scan.push_label(row),
                 _ => scan.push_number(row),
             });
             Ok(())
         })?;
+        if total > 1 && first_sum == Some(total) {
+            let problem = "the last row looks like a total of the others; remove it, or if it is data move it up";
+            return Err(blame_row(table, total - 1, |row| row.refuse(problem)));
+        }
         let decide = |asked: Reading, scan: &Scan| {
             if asked == Reading::Any { scan.reading() } else { asked }
         };
@@ -102,11 +115,16 @@ impl<'a> Frame<'a> {
                 "`{none}` is taken as a level of `{name}`; empty those cells if they are missing."
             ));
         }
+        let fold = |level: &str| {
+            let kept = level.trim_end_matches('.').nfkc().filter(|each| !each.is_whitespace());
+            kept.flat_map(char::to_lowercase).collect::<String>()
+        };
+        let mut seen = HashMap::new();
         if let Some(pair) =
-            levels.windows(2).find(|pair| pair[0].to_lowercase() == pair[1].to_lowercase())
+            levels.iter().find_map(|level| Some([seen.insert(fold(level), level)?, level]))
         {
             self.notes.push(format!(
-                "`{name}` has levels that differ only in case, and are kept apart: {}.",
+                "`{name}` has levels that are spelt almost alike, and are kept apart: {}.",
                 listed(pair)
             ));
         }

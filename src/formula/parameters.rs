@@ -108,6 +108,13 @@ impl<'a> Chooser<'a> {
         self.unit.is_normal()
     }
 
+    /// A continuous response less its offset, about its origin and of size 1.
+    pub fn standardise(&self, response: &[f64], rows: &Rows) -> Vec<f64> {
+        let offsets = rows.offset.as_deref().unwrap_or(&[0.0]).iter().cycle();
+        let pairs = response.iter().zip(offsets);
+        pairs.map(|(value, offset)| (value - offset - self.origin) / self.unit).collect()
+    }
+
     /// `keys` go from the narrowest, which is the parameter's name.
     fn choose(
         &mut self,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use super::build::Purpose;
-use super::collinear::{Measured, measure};
+use super::collinear::{Measured, fits_exactly, measure};
 use super::design::{Coding, Rows};
 use super::error::{listed, refuse};
 use super::frame::Frame;
@@ -82,8 +82,18 @@ impl Layout {
                 "`{label}` is the same in every row used, so there is no spread to model"
             )));
         }
-        let mut fixed = Vec::new();
-        for each in measure(columns, &rows, has_intercept, &mut notes)? {
+        let (columns, mut fixed) =
+            (measure(columns, &rows, has_intercept, &mut notes)?, Vec::new());
+        if family.is_continuous()
+            && fits_exactly(&columns, &rows, &chooser.standardise(&response, &rows))
+        {
+            let label = &formula.response.label;
+            return Err(refuse(format!(
+                "the terms give `{label}` exactly, so there is no noise to model; leave out any \
+                 column that was computed from it"
+            )));
+        }
+        for each in columns {
             let parameter = chooser.coefficient(&each)?;
             fixed.push((each, parameter));
         }
@@ -122,7 +132,14 @@ impl Layout {
                     "{size} correlated effects of `{name}` are over the limit of {MOST_CORRELATED}; write `||` for independent ones"
                 )));
             }
-            if labels.levels.len() == 1 {
+            let is_fixed = |each: &(Measured, Parameter)| {
+                each.0.column.term == *name && each.0.column.name != *name
+            };
+            if group.columns.iter().any(|each| each.0.column.is_intercept)
+                && self.fixed.iter().any(is_fixed)
+            {
+                self.notes.push(format!("`{name}` is also a fixed factor, so the data say nothing of its sd; keep one of the two."));
+            } else if labels.levels.len() == 1 {
                 self.notes
                     .push(format!("`{name}` has only one group, so its sd comes from the prior."));
             } else if labels.levels.len() == self.response.len() && self.family.is_continuous() {
@@ -218,7 +235,7 @@ impl Regression {
 
     /// A run that keeps only the reported values.
     pub fn run<E>(&self, engine: E) -> Run<E> {
-        Run::new(engine).keep(self.names())
+        Run::new(engine).keep_results(self.names())
     }
 
     /// The reported values: coefficients, the family's parameters, the groups' sds and

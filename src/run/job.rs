@@ -132,7 +132,7 @@ impl<'a> Job<'a> {
             let all = || (0..names.len()).collect();
             blank = blank.sieved(&kept.clone().unwrap_or_else(all), settings.is_streamed);
         }
-        name_draws(&mut fresh, names, kept);
+        name_draws(&mut fresh, names, kept, controls.keeps_all_results);
         let mut chains = Chains::new(samplers, blank, settings.thin.unwrap_or(fresh.thin));
 
         if let Some(path) = resumed_from.filter(|_| fit.draws.chains() > 0) {
@@ -184,11 +184,16 @@ fn describe<S>(start: Start<S>, seed: u64) -> (Fit, Vec<String>) {
     (fit, start.names)
 }
 
-fn name_draws(fit: &mut Fit, mut names: Vec<String>, kept: Option<Vec<usize>>) {
+fn name_draws(
+    fit: &mut Fit,
+    mut names: Vec<String>,
+    kept: Option<Vec<usize>>,
+    are_all_results: bool,
+) {
     if let Some(kept) = kept.filter(|kept| kept.len() < names.len()) {
         let (some, all) = (kept.len(), names.len());
-        fit.notes
-            .push(format!("Only {some} of {all} values were kept and checked for convergence."));
+        let note = format!("Only {some} of {all} values were kept and checked for convergence.");
+        fit.notes.extend((!are_all_results).then_some(note));
         if let Constants::Flagged(flags) = &mut fit.constants {
             *flags = kept.iter().map(|&at| flags[at]).collect();
         }

@@ -53,6 +53,8 @@ struct Controls {
     checkpoint: Option<PathBuf>,
     interval: Option<Duration>,
     stream: Option<PathBuf>,
+    /// Whether the values that are not kept only restate those that are.
+    keeps_all_results: bool,
 }
 
 impl<E> Run<E> {
@@ -123,7 +125,16 @@ impl<E> Run<E> {
     /// Holds in memory, and checks, only these variables (`theta`) or values (`theta[2]`).
     pub fn keep(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.settings.keep = Some(names.into_iter().map(Into::into).collect());
+        self.controls.keeps_all_results = false;
         self
+    }
+
+    /// Keeps these values, which determine all the others.
+    #[cfg(feature = "tables")]
+    pub(crate) fn keep_results(self, names: Vec<String>) -> Self {
+        let mut run = self.keep(names);
+        run.controls.keeps_all_results = true;
+        run
     }
 
     /// Appends every value of every draw to a CSV file as the run goes. With [`keep`](Self::keep)

@@ -49,6 +49,19 @@ fn missing_values_drop_rows_aloud_and_only_in_used_columns() {
 }
 
 #[test]
+fn near_spellings_are_remarked_on_and_a_total_is_refused() {
+    let text = "g,y\nK\u{f6}ln,1\nKo\u{308}ln,2\nbonn,4\nBonn.,3\n";
+    assert_eq!(names("y ~ g", text), "Intercept g[Bonn.] g[K\u{f6}ln] sigma");
+    assert!(
+        regression("y ~ g", text, "gaussian", &[]).unwrap().notes()[0].contains("`bonn`, `Bonn.`")
+    );
+    assert_says(
+        regression("y ~ 1", &format!("{text}Total,10\n"), "gaussian", &[]),
+        &["line 6", "total"],
+    );
+}
+
+#[test]
 fn bad_cells_are_named() {
     let with = |cell: &str| format!("y,x\n1,1\n0,2\n\n3,{cell}\n2,4\n");
     for (formula, cell, family, problem) in [
@@ -78,6 +91,7 @@ fn collinear_columns_are_named() {
         &["`c` is collinear with `a`, `b`,"],
     );
     assert_says(regression("y ~ a + k", text, "gaussian", &[]), &["`k` is constant"]);
+    assert_says(regression("c ~ a + b", text, "gaussian", &[]), &["give `c` exactly"]);
     let empty_cell = regression("y ~ g * h", text, "gaussian", &[]).unwrap();
     assert!(empty_cell.notes()[0].contains("`g[v]:h[q]`"));
 }
