@@ -60,3 +60,8 @@ struct ModellingManual;
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/nuts.md")]
 struct SamplingManual;
+
+/// Runs the program in the command line's manual as a test.
+#[cfg(all(doctest, feature = "tables"))]
+#[doc = include_str!("../docs/command-line.md")]
+struct CommandLineManual;
