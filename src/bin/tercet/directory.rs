@@ -122,6 +122,6 @@ impl Directory<'_> {
             let path = self.0.join(name);
             fs::write(&path, text).map_err(unwritable(&path))?;
         }
-        Ok(())
+        fit.report_with(self.0.join(REPORT), &regression.likelihood()?)
     }
 }
