@@ -20,6 +20,8 @@ const SUMMARY: &str = "summary.csv";
 const TEXT: &str = "summary.txt";
 const REPORT: &str = "report.html";
 const FILES: [&str; 7] = [JOB, INPUT, FIT, DRAWS, SUMMARY, TEXT, REPORT];
+/// Beyond this many rows times draws, cross-validation would take far longer than the fit.
+const MOST_CHECKED: usize = 200_000_000;
 /// Raised when the same job would no longer give the same model.
 const VERSION: u64 = 1;
 
@@ -121,6 +123,9 @@ impl Directory<'_> {
         {
             let path = self.0.join(name);
             fs::write(&path, text).map_err(unwritable(&path))?;
+        }
+        if !fit.is_complete() || regression.row_count() * fit.draws().total() > MOST_CHECKED {
+            return fit.report(self.0.join(REPORT));
         }
         fit.report_with(self.0.join(REPORT), &regression.likelihood()?)
     }
