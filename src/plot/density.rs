@@ -28,20 +28,31 @@ pub(super) fn span(sorted: &[f64]) -> (f64, f64) {
     (least.max(low - reach), most.min(high + reach))
 }
 
+/// Whether sorted values are whole numbers of a small span.
+pub(super) fn are_counts(sorted: &[f64]) -> bool {
+    let (low, high) = span(sorted);
+    high - low <= MOST_SPAN_OF_COUNTS && sorted.iter().all(|value| value.fract() == 0.0)
+}
+
 impl Layer {
     /// A kernel density estimate of the finite `values`, or for small counts the share of each.
     pub fn density(values: &[f64]) -> Self {
+        Self::density_of(values, are_counts(&sorted(values)))
+    }
+
+    /// The same with the choice made, so that curves to be compared are of one kind.
+    pub(super) fn density_of(values: &[f64], are_counts: bool) -> Self {
         let values = sorted(values);
         let ((low, high), count) = (span(&values), values.len() as f64);
         if !(high - low).is_normal() {
             return Self::vertical(low);
         }
-        if high - low <= MOST_SPAN_OF_COUNTS && values.iter().all(|value| value.fract() == 0.0) {
+        if are_counts {
             return Self::histogram_between(
                 &values,
                 low - 0.5,
                 high + 0.5,
-                (high - low) as u16 + 1,
+                (high - low + 1.0) as u16,
             )
             .outline();
         }

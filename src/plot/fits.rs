@@ -1,6 +1,6 @@
 //! The usual figures of a fit.
 
-use super::density::{quantile, sorted, span};
+use super::density::{are_counts, quantile, sorted, span};
 use super::{Color, Figure, Layer, Panel};
 use crate::diagnostics::Column;
 use crate::draws::select;
@@ -254,18 +254,24 @@ pub fn predictive_check(fit: &Fit, model: &Model, observed: &str) -> Result<Figu
     let count = REPLICATIONS.min(total);
     let mut values = vec![0.0; count * width];
     plan.fill(&mut values, |replication| replication * total / count)?;
-    let layers =
-        values.chunks(width).map(|values| Layer::density(values).faint().color(Color::Sky));
+    let (seen, replicated) = (sorted(&data), sorted(&values));
+    let are_counts = are_counts(&seen) && are_counts(&replicated);
+    let layers = values
+        .chunks(width)
+        .map(|values| Layer::density_of(values, are_counts).faint().color(Color::Sky));
     let panel = layers.fold(Panel::new("").x_label(short(observed)), |panel, layer| {
         panel.layer(layer.label("replicated"))
     });
     // A wild replication must not squeeze the data out of sight.
-    let (low, high) = span(&sorted(&data));
-    let (least, most) = span(&sorted(&values));
+    let (low, high) = span(&seen);
+    let (least, most) = span(&replicated);
     let reach = if low < high { high - low } else { f64::INFINITY };
     let (left, right) = (low.min(least.max(low - reach)), high.max(most.min(high + reach)));
-    let margin = if data.iter().all(|value| value.fract() == 0.0) { 0.6 } else { 0.0 };
+    let margin = if are_counts { 0.6 } else { 0.0 };
     let panel = panel.x_range(left - margin, right + margin).y_label("density");
-    Ok(Figure::new(1, [panel.layer(Layer::density(&data).color(Color::Black).label("observed"))])
-        .panel_size(570, 300))
+    Ok(Figure::new(
+        1,
+        [panel.layer(Layer::density_of(&data, are_counts).color(Color::Black).label("observed"))],
+    )
+    .panel_size(570, 300))
 }
