@@ -4,6 +4,7 @@ mod array;
 mod coordinates;
 mod error;
 mod expr;
+mod ode;
 mod operand;
 mod operation;
 

@@ -6,26 +6,44 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::kernels;
-use super::program::{BLOCK, Instruction, Program, Slot};
+use super::program::{BLOCK, Instruction, Program, Segment, Slot};
+use super::split::Parts;
 use crate::graph::{NodeId, Nodes, Op, Tables};
 use crate::lanes::{Kernel, Lanes, Level, Real, Wide, cells};
 
 /// The memory in which one thread runs one program. `T` is `f64` or [`Lanes`].
 #[derive(Debug, Default)]
 pub(crate) struct Machine<T> {
-    memory: Vec<T>,
+    pub(super) memory: Vec<T>,
     /// For users' operations, which take one lane at a time.
-    scratch: Vec<f64>,
+    pub(super) scratch: Vec<f64>,
+    /// For each split loop.
+    pub(super) parts: Vec<Parts<T>>,
 }
 
 /// A copy starts empty, and is set up when it is first used.
 impl<T> Clone for Machine<T> {
     fn clone(&self) -> Self {
-        Self { memory: Vec::new(), scratch: Vec::new() }
+        Self { memory: Vec::new(), scratch: Vec::new(), parts: Vec::new() }
     }
 }
 
-impl<T: Copy + From<f64>> Machine<T> {
+impl<T: Value> Machine<T> {
+    #[inline(always)]
+    fn execute(&mut self, level: Level, program: &Program) {
+        match self.parts.is_empty() {
+            true => T::execute(
+                level,
+                program,
+                &program.segments,
+                0,
+                &mut self.memory,
+                &mut self.scratch,
+            ),
+            false => self.execute_in_parts(level, program),
+        }
+    }
+
     /// Writes the input. `settings` follow it, and are read only on the first call.
     #[inline(always)]
     fn load(&mut self, program: &Program, input: &[T], settings: &[f64]) {
@@ -38,6 +56,7 @@ impl<T: Copy + From<f64>> Machine<T> {
     #[cold]
     fn set_up(&mut self, program: &Program, inputs: usize, settings: &[f64]) {
         self.memory = vec![T::from(0.0); program.memory];
+        self.parts = program.splits.iter().map(|split| Parts::new(split)).collect();
         let arrays = program.arrays.iter().map(|(offset, data)| (*offset, data.values()));
         let numbers =
             program.numbers.iter().map(|(offset, value)| (*offset, std::slice::from_ref(value)));
@@ -75,30 +94,90 @@ impl Machine<f64> {
         parts
             .iter()
             .for_each(|part| self.memory[part.clone()].copy_from_slice(&input[part.clone()]));
-        run(program, cells(&mut self.memory), &mut self.scratch);
+        self.execute(Level::BASELINE, program);
     }
 
     pub fn run(&mut self, program: &Program, input: &[f64], settings: &[f64]) {
         self.load(program, input, settings);
-        run(program, cells(&mut self.memory), &mut self.scratch);
+        self.execute(Level::BASELINE, program);
     }
 }
 
 impl Machine<Lanes> {
     pub fn run(&mut self, level: Level, program: &Program, input: &[Lanes], settings: &[f64]) {
-        struct Run<'a>(&'a mut Machine<Lanes>, &'a Program);
+        self.load(program, input, settings);
+        self.execute(level, program);
+    }
+}
+
+/// What a machine's memory holds.
+pub(crate) trait Value: Copy + From<f64> + Send + 'static {
+    fn numbers(values: &[Self]) -> &[f64];
+    fn numbers_mut(values: &mut [Self]) -> &mut [f64];
+
+    /// Runs `segments`, whose rows are those of the data from `first_row` on.
+    fn execute(
+        level: Level,
+        program: &Program,
+        segments: &[Segment],
+        first_row: usize,
+        memory: &mut [Self],
+        scratch: &mut Vec<f64>,
+    );
+}
+
+impl Value for f64 {
+    fn numbers(values: &[Self]) -> &[f64] {
+        values
+    }
+
+    fn numbers_mut(values: &mut [Self]) -> &mut [f64] {
+        values
+    }
+
+    #[inline(never)]
+    fn execute(
+        _: Level,
+        program: &Program,
+        segments: &[Segment],
+        first_row: usize,
+        memory: &mut [Self],
+        scratch: &mut Vec<f64>,
+    ) {
+        run(program, segments, first_row, cells(memory), scratch);
+    }
+}
+
+impl Value for Lanes {
+    fn numbers(values: &[Self]) -> &[f64] {
+        Self::flatten(values)
+    }
+
+    fn numbers_mut(values: &mut [Self]) -> &mut [f64] {
+        Self::flatten_mut(values)
+    }
+
+    #[inline(never)]
+    fn execute(
+        level: Level,
+        program: &Program,
+        segments: &[Segment],
+        first_row: usize,
+        memory: &mut [Self],
+        scratch: &mut Vec<f64>,
+    ) {
+        struct Run<'a>(&'a Program, &'a [Segment], usize, &'a mut [Lanes], &'a mut Vec<f64>);
 
         impl Kernel for Run<'_> {
             type Output = ();
 
             #[inline(always)]
             fn run<R: Wide>(self) {
-                run(self.1, cells(R::view_mut(&mut self.0.memory)), &mut self.0.scratch);
+                run(self.0, self.1, self.2, cells(R::view_mut(self.3)), self.4);
             }
         }
 
-        self.load(program, input, settings);
-        level.run(Run(self, program));
+        level.run(Run(program, segments, first_row, memory, scratch));
     }
 }
 
@@ -120,14 +199,26 @@ pub(super) fn fold(
     };
     let slots: SmallVec<[Slot; 4]> = arguments.iter().map(place).collect();
     let instruction = Instruction::new(op, Slot::whole(0, size), &slots, 0);
-    let frame =
-        Frame { memory: cells(memory), tables: &nodes.tables, slots: &slots, row: 0, shortfall: 0 };
+    let frame = Frame {
+        memory: cells(memory),
+        tables: &nodes.tables,
+        slots: &slots,
+        first_row: 0,
+        row: 0,
+        shortfall: 0,
+    };
     frame.execute(&instruction, &mut Vec::new());
 }
 
 #[inline(always)]
-fn run<R: Real>(program: &Program, memory: &[Cell<R>], scratch: &mut Vec<f64>) {
-    for segment in &program.segments {
+fn run<R: Real>(
+    program: &Program,
+    segments: &[Segment],
+    first_row: usize,
+    memory: &[Cell<R>],
+    scratch: &mut Vec<f64>,
+) {
+    for segment in segments {
         let instructions = &program.instructions[segment.instructions.clone()];
         let mut row = 0;
         while row < segment.rows {
@@ -136,6 +227,7 @@ fn run<R: Real>(program: &Program, memory: &[Cell<R>], scratch: &mut Vec<f64>) {
                 memory,
                 tables: &program.tables,
                 slots: &program.slots,
+                first_row,
                 row: row as u32,
                 shortfall,
             };
@@ -153,7 +245,9 @@ pub(super) struct Frame<'a, R> {
     memory: &'a [Cell<R>],
     tables: &'a Tables,
     slots: &'a [Slot],
-    /// The first row of this block, and how many rows it lacks of a full one.
+    /// The row of the data at which this loop, or part of one, began.
+    first_row: usize,
+    /// The first row of this block from there, and how many rows it lacks of a full one.
     row: u32,
     shortfall: u32,
 }
@@ -171,7 +265,7 @@ impl<'a, R: Real> Frame<'a, R> {
 
     #[inline(always)]
     fn execute(self, instruction: &Instruction, scratch: &mut Vec<f64>) {
-        let (row, tables, slots) = (self.row as usize, self.tables, &instruction.arguments);
+        let (tables, slots) = (self.tables, &instruction.arguments);
         if let (Op::Map(map), true) = (instruction.op, instruction.is_scalar) {
             return self.single(&instruction.output).set(kernels::map_one(map, self, slots));
         }
@@ -180,7 +274,8 @@ impl<'a, R: Real> Frame<'a, R> {
             return kernels::map(map, output, self, slots);
         }
         // Sums carry on from the blocks before.
-        let (first, carries_on) = (self.view(&slots[0]), row > 0);
+        let (first, carries_on) = (self.view(&slots[0]), self.row > 0);
+        let row = self.first_row + self.row as usize;
         match instruction.op {
             Op::Reduce(reduce) => {
                 kernels::reduce(

@@ -5,6 +5,7 @@
 //! 2. [`Total`] sums the density's terms, with sufficient statistics and counts where it can.
 //! 3. [`differentiate`] adds the gradient's nodes, so a program only ever runs forwards.
 //! 4. [`schedule`] fuses long array operations into loops over blocks of rows, and assigns memory.
+//! 5. The longest loops are [`split`] into parts that spare threads can take.
 
 mod affine;
 mod bounds;
@@ -20,6 +21,7 @@ mod repeats;
 mod rewrite;
 mod schedule;
 mod simplify;
+mod split;
 mod total;
 
 pub(crate) use affine::{Layout, Part, analyse};

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::split::Split;
 use crate::builder::{BuildError, Problem};
 use crate::graph::{Data, Map, Op, SIZE_LIMIT, Shape, Tables, Whole};
 
@@ -10,7 +11,7 @@ use crate::graph::{Data, Map, Op, SIZE_LIMIT, Shape, Tables, Whole};
 pub(super) const BLOCK: usize = 64;
 
 /// An array's place in memory.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Slot {
     pub offset: u32,
     /// The array's length, or a block's if the instruction takes it row by row.
@@ -29,6 +30,14 @@ impl Slot {
     pub fn block(offset: usize, advances: bool) -> Self {
         let advances = if advances { u32::MAX } else { 0 };
         Self { offset: offset as u32, length: BLOCK as u32, shrinks: u32::MAX, advances }
+    }
+
+    pub fn is_block(&self) -> bool {
+        self.shrinks != 0
+    }
+
+    pub fn advances(&self) -> bool {
+        self.advances != 0
     }
 
     /// Its place in the block that starts at `row` and lacks `shortfall` rows.
@@ -71,7 +80,7 @@ impl Instruction {
 
 /// Instructions that run once, or once for each block of `rows`.
 #[derive(Clone, Debug)]
-pub(super) struct Segment {
+pub(crate) struct Segment {
     /// [`BLOCK`] for those that run once.
     pub rows: usize,
     pub instructions: Range<usize>,
@@ -81,6 +90,8 @@ pub(super) struct Segment {
 #[derive(Default)]
 pub(crate) struct Program {
     pub(super) segments: Vec<Segment>,
+    /// The segments that run in parts, in order.
+    pub(super) splits: Vec<Arc<Split>>,
     pub(super) instructions: Vec<Instruction>,
     pub(super) slots: Vec<Slot>,
     /// What memory holds from the start, by offset.
@@ -128,6 +139,10 @@ impl Program {
 
     /// A fixed estimate of the nanoseconds that one run on lanes takes.
     pub fn cost(&self) -> f64 {
+        self.segments.iter().map(|segment| self.cost_of(segment)).sum()
+    }
+
+    pub(super) fn cost_of(&self, segment: &Segment) -> f64 {
         let of = |instruction: &Instruction| {
             let [first, second, _] = instruction.arguments.map(|slot| f64::from(slot.length));
             let output = f64::from(instruction.output.length);
@@ -154,10 +169,7 @@ impl Program {
                 _ => 0.4 * output,
             }
         };
-        let segments = self.segments.iter().map(|segment| {
-            self.instructions[segment.instructions.clone()].iter().map(of).sum::<f64>()
-                * segment.rows as f64
-        });
-        segments.sum::<f64>() / BLOCK as f64
+        let block: f64 = self.instructions[segment.instructions.clone()].iter().map(of).sum();
+        block * segment.rows as f64 / BLOCK as f64
     }
 }

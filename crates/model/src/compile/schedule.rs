@@ -4,10 +4,13 @@
 //! rises only where it needs a whole array that a loop makes, so a likelihood and its gradient
 //! usually share one loop, in which arrays exist only a block at a time.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::program::{BLOCK, Instruction, Program, Segment, Slot};
+use super::split::Split;
 use crate::graph::{Map, NodeId, Nodes, Op};
 
 /// Operations on up to this many rows run whole.
@@ -80,8 +83,11 @@ pub(crate) fn schedule(nodes: Nodes, inputs: usize, outputs: &[NodeId]) -> Progr
     let keys: Vec<_> = emitter.tasks.iter().map(|task| (task.stage, task.rows)).collect();
     order.chunk_by(|&a, &b| keys[a] == keys[b]).for_each(|segment| emitter.emit_segment(segment));
     emitter.program.outputs = outputs.iter().map(|output| emitter.whole(output.index())).collect();
-    emitter.program.release_unused_tables();
-    emitter.program
+    let mut program = emitter.program;
+    program.release_unused_tables();
+    let splits = (0..program.segments.len()).filter_map(|segment| Split::of(&program, segment));
+    program.splits = splits.map(Arc::new).collect();
+    program
 }
 
 /// One task for each node, with no uses if it is dead, and with multiply-adds fused.

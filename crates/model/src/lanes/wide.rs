@@ -49,6 +49,9 @@ enum Instructions {
 }
 
 impl Level {
+    /// What every CPU of the target offers.
+    pub(crate) const BASELINE: Self = Self(Instructions::Baseline);
+
     /// Every level that this CPU offers, widest first.
     #[inline]
     pub fn available() -> impl Iterator<Item = Self> {
@@ -67,7 +70,7 @@ impl Level {
     /// The widest level that this CPU offers.
     #[inline]
     pub fn best() -> Self {
-        Self::available().next().unwrap_or(Self(Instructions::Baseline))
+        Self::available().next().unwrap_or(Self::BASELINE)
     }
 
     /// Runs `kernel` with this level's instructions.

@@ -9,6 +9,8 @@ mod extremes;
 mod families;
 mod harness;
 mod lanes;
+mod long;
+mod ode;
 mod operations;
 mod random_graphs;
 mod resources;
