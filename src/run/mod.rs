@@ -2,6 +2,7 @@
 
 mod chains;
 mod checkpoint;
+mod each;
 mod job;
 mod progress;
 mod session;

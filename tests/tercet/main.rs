@@ -4,6 +4,7 @@
 mod command_line;
 mod conjugate;
 mod diagnostics;
+mod each;
 mod files;
 #[cfg(feature = "tables")]
 mod formula;
