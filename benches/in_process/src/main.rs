@@ -4,21 +4,17 @@
 //! Both samplers keep 4,000 draws at their defaults and use every core. ESS is the least bulk or
 //! tail ESS, and each figure is the median over the seeds.
 
-use std::collections::HashMap;
-use std::error::Error;
 use std::time::Instant;
 
 use faer::Mat;
-use nuts_rs::{Chain, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims};
-use nuts_rs::{LogpError, LowRankNutsSettings, Settings};
-use rand::{Rng, RngExt};
+use rand::RngExt;
 use rand_distr::StandardNormal;
-use rayon::prelude::*;
 use tercet::model::random::{Purpose, stream};
 use tercet::prelude::*;
+use tercet_in_process_bench::peer::Peer;
+use tercet_in_process_bench::{DRAWS, Failure, median};
 
 const SEEDS: u64 = 7;
-const DRAWS: usize = 4000;
 
 #[derive(Clone)]
 struct Regression {
@@ -121,72 +117,10 @@ impl LaneDensity for Mean {
     }
 }
 
-/// The scalar gradient as nuts-rs takes it.
-struct Peer<'a, D>(&'a D);
-
-#[derive(Debug, thiserror::Error)]
-#[error("the log density is not finite")]
-struct NotFinite;
-
-impl LogpError for NotFinite {
-    fn is_recoverable(&self) -> bool {
-        true
-    }
-}
-
-impl<D: LaneDensity> HasDims for Peer<'_, D> {
-    fn dim_sizes(&self) -> HashMap<String, u64> {
-        HashMap::from([("unconstrained_parameter".to_string(), self.0.dim() as u64)])
-    }
-}
-
-impl<D: LaneDensity> CpuLogpFunc for Peer<'_, D> {
-    type LogpError = NotFinite;
-    type FlowParameters = ();
-    type ExpandedVector = Vec<f64>;
-
-    fn dim(&self) -> usize {
-        self.0.dim()
-    }
-
-    fn logp(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, NotFinite> {
-        Some(scalar(self.0, position, gradient)).filter(|value| value.is_finite()).ok_or(NotFinite)
-    }
-
-    fn expand_vector<R: Rng + ?Sized>(
-        &mut self,
-        _: &mut R,
-        position: &[f64],
-    ) -> Result<Vec<f64>, CpuMathError> {
-        Ok(position.to_vec())
-    }
-}
-
 /// Out of line, so that both samplers run the same machine code.
 #[inline(never)]
 fn scalar(density: &impl LaneDensity, position: &[f64], gradient: &mut [f64]) -> f64 {
     density.evaluate(position, gradient)
-}
-
-type Failure = Box<dyn Error + Send + Sync>;
-
-fn peer(
-    density: &(impl LaneDensity + Sync),
-    settings: impl Settings,
-    seed: u64,
-) -> Result<Draws, Failure> {
-    let chain = |number: u64| -> Result<Vec<f64>, Failure> {
-        let mut rng = stream(seed, Purpose::Chain, number);
-        let mut chain = settings.new_chain(number, CpuMath::new(Peer(density)), &mut rng)?;
-        chain.set_position(&tercet::model::start::random_point(density.dim(), 2.0, &mut rng))?;
-        let mut values = Vec::new();
-        for iteration in 0..settings.hint_num_tune() + DRAWS / 4 {
-            let (position, _) = chain.draw()?;
-            values.extend(position.iter().filter(|_| iteration >= settings.hint_num_tune()));
-        }
-        Ok(values)
-    };
-    Ok(Draws::new(density.names(), (0..4).into_par_iter().map(chain).collect::<Result<_, _>>()?)?)
 }
 
 fn own(target: &impl Target, seed: u64) -> Result<Fit, Failure> {
@@ -209,14 +143,12 @@ fn compare(title: &str, density: impl LaneDensity + Clone + Send + Sync) -> Resu
     let lanes = OnLanes(density.clone());
     let mut rates: [Vec<f64>; 4] = Default::default();
     for seed in 1..=SEEDS {
-        rates[0].push(rate(|| peer(&density, DiagNutsSettings::default(), seed), |draws| draws)?);
-        rates[1]
-            .push(rate(|| peer(&density, LowRankNutsSettings::default(), seed), |draws| draws)?);
+        rates[0].push(rate(|| Peer::Diagonal.sample(&plain, seed), |fit| &fit.draws)?);
+        rates[1].push(rate(|| Peer::LowRank.sample(&plain, seed), |fit| &fit.draws)?);
         rates[2].push(rate(|| own(&plain, seed), Fit::draws)?);
         rates[3].push(rate(|| own(&lanes, seed), Fit::draws)?);
     }
-    let rates =
-        rates.map(|mut rates| *rates.select_nth_unstable_by(SEEDS as usize / 2, f64::total_cmp).1);
+    let rates = rates.map(median);
     println!("{title}");
     let names =
         ["nuts-rs, diagonal", "nuts-rs, low rank", "Tercet, same gradient", "Tercet, lanes"];
