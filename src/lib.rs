@@ -53,6 +53,7 @@ struct WorkflowManual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/distributions.md")]
 #[doc = include_str!("../docs/modelling.md")]
+#[doc = include_str!("../docs/scale.md")]
 struct ModellingManual;
 
 /// Runs the programs in the README and the NUTS page as tests.
