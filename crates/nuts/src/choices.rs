@@ -91,3 +91,57 @@ impl Choices for Dice {
         lanes & (R::load(&self.uniforms[question as usize]) * total).less(weight).bits()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tercet_model::lanes::{Kernel, Level};
+    use tercet_model::random::{Purpose, stream};
+
+    use super::*;
+
+    /// Counts each of the eight joint answers of the first two lanes. The third is idle.
+    struct Tally<'a>(&'a mut Dice);
+
+    impl Kernel for Tally<'_> {
+        type Output = [f64; 8];
+
+        fn run<R: Wide>(self) -> [f64; 8] {
+            let mut counts = [0.0; 8];
+            for _ in 0..20_000 {
+                self.0.roll(Layout { dim: 1, chains: 3, is_spread: false }, 0b011);
+                let asked = [
+                    (Question::Leaf, 0.9, 3.0),
+                    (Question::Subtree, 4.0, 5.0),
+                    (Question::Reverse, 1.0, 2.0),
+                ];
+                let answers = asked.map(|(question, weight, total)| {
+                    self.0.choose(question, 0b011, R::splat(weight), R::splat(total))
+                });
+                assert!(answers.iter().all(|&lanes| lanes < 0b100));
+                for lane in 0..2 {
+                    counts[(0..3)
+                        .map(|index| usize::from(answers[index] >> lane & 1) << index)
+                        .sum::<usize>()] += 1.0;
+                }
+            }
+            counts
+        }
+    }
+
+    #[test]
+    fn answers_are_independent_with_the_right_chances_and_an_idle_chain_draws_nothing() {
+        let mut dice = Dice::new((0..3).map(|chain| stream(1, Purpose::Chain, chain)).collect());
+        for (answers, count) in Level::best().run(Tally(&mut dice)).into_iter().enumerate() {
+            let chances = [0.3, 0.8, 0.5].into_iter().enumerate();
+            let chance: f64 = chances
+                .map(|(index, yes)| if answers >> index & 1 == 1 { yes } else { 1.0 - yes })
+                .product();
+            // Fair dice exceed |z| = 4.5 in any of the eight cells for 1 seed in 18,000.
+            assert!(
+                (count - 4e4 * chance).abs() < 4.5 * (4e4 * chance * (1.0 - chance)).sqrt(),
+                "{answers}: {count}"
+            );
+        }
+        assert_eq!(dice.streams[2].get_word_pos(), 0);
+    }
+}

@@ -10,6 +10,8 @@
 //! Hoffman and Gelman's difference of positions, and `(a, c)` is checked as soon as `c` exists.
 
 pub(crate) mod integrator;
+#[cfg(test)]
+mod tests;
 mod vectors;
 
 use integrator::{DIVERGENCE, Integrator};
