@@ -193,3 +193,25 @@ fn streams_are_distinct_and_draws_do_not_depend_on_threads() {
     };
     assert!(draws(1) == draws(2) && draws(1) == draws(8));
 }
+
+#[test]
+fn thousands_of_groups_keep_their_spread() {
+    const GROUPS: usize = 3_000;
+    let mut rng = stream(1, Purpose::Start, 0);
+    let y: Vec<f64> = (0..GROUPS).map(|_| rng.random_range(-0.03..0.03)).collect();
+    let m = Model::builder();
+    let tau = m.param("tau", HalfNormal::new(0.02));
+    m.observe("y", Normal::new(m.params("theta", GROUPS, Normal::new(0.0, tau)), 0.01), &y);
+    let fit = run(1).draws(800).keep(["tau"]).sample(&m.build().unwrap()).unwrap();
+
+    // With the effects integrated out, tau's posterior is one-dimensional.
+    let (count, squares) = (GROUPS as f64, y.iter().map(|value| value * value).sum::<f64>());
+    let weight = |tau: f64| {
+        let ratio = squares / count / (tau * tau + 1e-4);
+        (0.5 * count * (ratio.ln() - ratio + 1.0) - 0.5 * (tau / 0.02).powi(2)).exp()
+    };
+    let grid = || (1..4_000).map(|step| 1e-5 * f64::from(step));
+    let truth = grid().map(|tau| tau * weight(tau)).sum::<f64>() / grid().map(weight).sum::<f64>();
+    assert_mean(&fit.column("tau").unwrap(), truth, "tau");
+    assert!(fit.gradients() < 800 * 64, "{} gradients", fit.gradients());
+}

@@ -18,6 +18,9 @@ use crate::nuts::{NutsError, Plan};
 
 /// With fewer, one of two equal modes would be missed too often.
 const LEAST_CLIMBS: usize = 16;
+/// In more dimensions, the first points stay as far from the origin as in this many. Thousands of
+/// widely scattered effects fit so badly that a climb shrinks their scale to nothing, and stalls.
+const DISPERSED_DIM: f64 = 32.0;
 const EVALUATION_LIMIT: usize = 400;
 /// A climb ends after this many moves that add little mass.
 const PATIENCE: u32 = 6;
@@ -136,9 +139,10 @@ impl Party {
         };
         // Nearly always the first random points will do, and trying them in lanes is much cheaper.
         let dim = density.dim();
+        let radius = 2.0 * (DISPERSED_DIM / dim as f64).sqrt().min(1.0);
         let party = from(
             density,
-            indices.clone().map(|index| random_point(dim, 2.0, &mut rng(index))).collect(),
+            indices.clone().map(|index| random_point(dim, radius, &mut rng(index))).collect(),
         )?;
         if party.climbs.iter().all(|climb| climb.value().is_finite()) {
             return Ok(party);
