@@ -49,9 +49,7 @@ def loo(binary: str, folder: Path) -> None:
     fit.load()
     results = []
     theirs = median_seconds(lambda: results.append(az.loo(fit)), 3)
-    print(
-        f"Tercet {ours['loo']:.3f} s, ArviZ {theirs:.2f} s: {theirs / ours['loo']:.1f} times"
-    )
+    print(f"Tercet {ours['loo']:.3f} s, ArviZ {theirs:.2f} s: {theirs / ours['loo']:.1f} times")
     print(f"elpd {ours['elpd']:.4f} and {results[0].elpd:.4f}")
 
 
@@ -59,9 +57,7 @@ def compile_stan(folder: Path) -> None:
     """Builds the program that `write` runs."""
     (folder / "copy.stan").write_text(PROGRAM)
     path = f"{sys.prefix}/bin:{os.environ['PATH']}"
-    subprocess.run(
-        ["make", "-s", "-C", CMDSTAN, folder / "copy"], check=True, env={"PATH": path}
-    )
+    subprocess.run(["make", "-s", "-C", CMDSTAN, folder / "copy"], check=True, env={"PATH": path})
 
 
 def write(binary: str, folder: Path) -> None:
@@ -69,13 +65,9 @@ def write(binary: str, folder: Path) -> None:
     values = np.random.default_rng(1).normal(size=1000).tolist()
 
     def stan(count: int, digits: int) -> float:
-        (folder / "data.json").write_text(
-            json.dumps({"count": count, "values": values})
-        )
+        (folder / "data.json").write_text(json.dumps({"count": count, "values": values}))
         sample = "sample algorithm=fixed_param num_warmup=0 num_samples=2000 data file=data.json"
-        commands = [
-            f"./copy {sample} output sig_figs={digits} file={n}.csv" for n in (1, 2)
-        ]
+        commands = [f"./copy {sample} output sig_figs={digits} file={n}.csv" for n in (1, 2)]
 
         def run() -> None:
             start = [

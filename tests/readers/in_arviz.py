@@ -37,9 +37,7 @@ def column(group: Any, name: str) -> Any:
     array = group[RENAMED.get(variable, variable)]
     if not index:
         return array
-    labels = (
-        [index] if variable == "effect" else [int(part) for part in index.split(",")]
-    )
+    labels = [index] if variable == "effect" else [int(part) for part in index.split(",")]
     return array.sel(dict(zip(array.dims[2:], labels, strict=True)), drop=True)
 
 
@@ -83,9 +81,7 @@ def check_summary(fit: Any, expected: dict[str, Any]) -> None:
         "ess_tail",
         "r_hat",
     ]
-    table["ess_tail"] = [
-        az.ess(values, method="tail", prob=(0.05, 0.95))[n] for n in values
-    ]
+    table["ess_tail"] = [az.ess(values, method="tail", prob=(0.05, 0.95))[n] for n in values]
     assert_allclose(table[titles].to_numpy(dtype=float), expected["summary"], rtol=1e-5)
     assert len(az.summary(fit)) == len(expected["names"])
 
@@ -101,9 +97,7 @@ def check_loo(fit: Any, other: Any, expected: dict[str, Any]) -> None:
     # Here alone it divides the variance by n, not n - 1.
     found = [-abs(worse["elpd_diff"]), worse["dse"] * np.sqrt(len(elpd) / (len(elpd) - 1))]
     assert_allclose(found, expected["difference"], atol=2e-3)
-    print(
-        f"ArviZ {az.__version__}: elpd {loo.elpd:.5f}, Tercet's {expected['loo'][0]:.5f}"
-    )
+    print(f"ArviZ {az.__version__}: elpd {loo.elpd:.5f}, Tercet's {expected['loo'][0]:.5f}")
 
 
 def main() -> None:

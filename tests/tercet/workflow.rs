@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tercet::prelude::*;
 
-pub const EFFECTS: [f64; 8] = [28.0, 8.0, -3.0, 7.0, -1.0, 1.0, 18.0, 12.0];
+pub const EFFECTS: [f64; 8] = [9.0, -14.0, 3.0, 21.0, 0.0, -6.0, 12.0, 5.0];
 
 /// A path in the tests' own folder, with nothing at it.
 pub fn scratch(name: &str) -> PathBuf {
@@ -13,13 +13,13 @@ pub fn scratch(name: &str) -> PathBuf {
     path
 }
 
-/// The eight schools, centred, so that warm-up changes the coordinates.
+/// Eight made-up schools, centred, so that warm-up changes the coordinates.
 pub fn schools_with(effects: &[f64], prior_sd: f64) -> Model {
     let m = Model::builder();
     let mu = m.param("mu", Normal::new(0.0, prior_sd));
     let tau = m.param("tau", HalfCauchy::new(5.0));
     let theta = m.params("theta", 8, Normal::new(mu, tau));
-    m.observe("y", Normal::new(theta, [15.0, 10.0, 16.0, 11.0, 9.0, 11.0, 10.0, 18.0]), effects);
+    m.observe("y", Normal::new(theta, [11.0, 14.0, 9.0, 17.0, 12.0, 10.0, 15.0, 8.0]), effects);
     m.build().unwrap()
 }
 
