@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use tercet::diagnostics::Column;
 use tercet::model::random::{Purpose, stream};
 use tercet::prelude::*;
-use tercet::rand::Rng;
+use tercet::rand::{Rng, RngExt};
 
 /// Each use fails a correct sampler for about 1 seed in 10^5.
 fn assert_mean(draws: &Column, truth: f64, what: &str) {
